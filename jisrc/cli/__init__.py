@@ -1,0 +1,1 @@
+"""The `jisrc` command: arguments, progress and messages."""

@@ -1,0 +1,227 @@
+"""An exact engine for small supports: pivot within a few slots, then refill them from all atoms."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jisrc.coding.engine import Engine, Progress
+from jisrc.coding.lasso import Dual, Estimate, Problem, certify, optimum_floor, unsolved
+from jisrc.coding.tableau import solve_tableau, tableau_rows
+from jisrc.coding.views import EntryView, GramView, gathered
+from jisrc.core.arrays import Array
+from jisrc.core.batching import chunk_size
+from jisrc.core.compilation import on_cpu, pytree, static
+from jisrc.core.linalg import matvec, row_norms
+from jisrc.core.loops import iterate, iterate_batch
+
+View = EntryView | GramView
+
+# The engine stops when fewer slots than this are free, since it would crawl.
+SPARE_SLOTS = 6
+# After this many rounds that gain nothing, rounding is all that is left.
+MAX_STALLS = 4
+
+
+class Slots(NamedTuple):
+    """The working set. Each array has one entry or row for each slot."""
+
+    chosen: Array  # which atom it holds
+    rows: Array  # the view's row for that atom
+    gram: Array
+    table: Array  # `gram` swept on the support of `codes`
+    codes: Array
+    correlations: Array  # with the residual of `codes`
+    astray: Array  # whether `table` can no longer be trusted
+
+
+class State(NamedTuple):
+    slots: Slots
+    estimate: Estimate  # with one code for each slot
+    pivots: Array
+    stalls: Array  # rounds that gained nothing
+    going: Array
+
+
+def derive_norms(atoms: Array) -> tuple[Array, None]:
+    return row_norms(atoms), None
+
+
+def derive_transposed(atoms: Array) -> tuple[Array, Array]:
+    return row_norms(atoms), atoms.T
+
+
+def derive_products(atoms: Array) -> tuple[Array, Array]:
+    gram = atoms @ atoms.T
+    return jnp.sqrt(jnp.diagonal(gram)), gram
+
+
+@pytree
+class ActiveSet(Engine):
+    """Solve exactly on `slots` atoms, swap the most violated of the others in, and repeat.
+
+    A step is one pivot. With `width`, each sample's observed entries are gathered first; with
+    `complete`, all samples must be complete and the engine works from the Gram matrix.
+    """
+
+    slots: int = static(96)
+    width: int | None = static(None)
+    complete: bool = static(False)
+
+    @property
+    def derive(self) -> Callable[[Array], Any]:  # type: ignore[override]
+        if self.complete:
+            return derive_products
+        return derive_transposed if self.width else derive_norms
+
+    def run(self, shared: Any, problems: Problem, codes: Array, patience: Array) -> Progress:
+        """A sample's whole solution is one step of the batch, so its tableau stays in cache."""
+        atoms, (norms, matrix) = shared
+        products = (
+            jax.vmap(matvec, (None, 0))(atoms, problems.sample.values) if self.complete else None
+        )
+
+        def solve_one(row: tuple[Problem, Array, Array], _: Progress) -> Progress:
+            problem, codes, products = row
+            sample = problem.sample
+            view: View = EntryView(atoms, sample)
+            if self.complete:
+                view = GramView(matrix, products, sample.values @ sample.values)
+            elif self.width:
+                view = gathered(atoms, matrix, sample, self.width)
+            return self.solve(view, norms, problem, codes, self.width or atoms.shape[1])
+
+        lanes = 1 if on_cpu() else chunk_size(2**30, self.slots * max(self.slots, *atoms.shape))
+        return iterate_batch(
+            solve_one,
+            (problems, codes, products),
+            Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
+            lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
+            lanes,
+        )[0]
+
+    def solve(
+        self, view: View, norms: Array, problem: Problem, hint: Array, entries: int
+    ) -> Progress:
+        """Solve one problem, with the support of `hint` in the first slots."""
+        size, floor = min(self.slots, len(norms)), optimum_floor(problem, norms)
+        roomy = size >= min(len(norms), entries + SPARE_SLOTS)
+
+        def one_round(state: State) -> State:
+            slots, estimate, correlations, pivots = settle(view, norms, problem, floor, state)
+            pivots, last = state.pivots + jnp.maximum(pivots, 1), state.estimate
+            cheaper = estimate.objective < last.objective * (1 - 4 * jnp.finfo(hint.dtype).eps)
+            stalls = state.stalls + ~(cheaper | (estimate.gap < last.gap / 2))
+            fits = roomy or estimate.support <= size - SPARE_SLOTS
+            going = (
+                (estimate.gap > problem.tol)
+                & fits
+                & (stalls < MAX_STALLS)
+                & (pivots < problem.max_steps)
+            )
+            slots = lax.cond(
+                going, lambda slots: refill(view, slots, correlations), lambda slots: slots, slots
+            )
+            return State(slots, estimate, pivots, stalls, going)
+
+        slots, zero = fill(view, hint * norms, size), jnp.int32(0)
+        start = State(slots, unsolved(slots.codes), zero, zero, jnp.bool_(True))
+        (slots, estimate, pivots, _, _), _ = iterate(
+            one_round, start, lambda state: state.going, problem.max_steps
+        )
+        codes = jnp.zeros_like(hint).at[slots.chosen].add(estimate.codes)
+        return Progress(estimate._replace(codes=codes), pivots)
+
+
+def fill(view: View, hint: Array, size: int) -> Slots:
+    """Zero codes on the atoms that `hint` uses most, and then on those most like the sample."""
+    correlations = view.at_zero()
+    if size == len(hint):
+        chosen = jnp.arange(size, dtype=jnp.int32)
+    else:
+        # A hinted atom ranks above zero and the others below it.
+        priority = jnp.where(hint != 0, jnp.abs(hint), -1 / jnp.abs(correlations))
+        chosen = lax.top_k(priority.astype(jnp.float32), size)[1]
+    rows = view.rows(chosen)
+    gram = view.gram(rows, rows, chosen)
+    return Slots(
+        chosen,
+        rows,
+        gram,
+        gram,
+        jnp.zeros(size, hint.dtype),
+        correlations[chosen],
+        jnp.bool_(False),
+    )
+
+
+def settle(
+    view: View, norms: Array, problem: Problem, floor: Array, state: State
+) -> tuple[Slots, Estimate, Array, Array]:
+    """Solve within the slots and certify. Also returns all atoms' correlations and the pivots."""
+    slots, penalty = state.slots, problem.penalty
+    budget = jnp.minimum(problem.max_steps - state.pivots, 8 * len(slots.codes) + 32)
+    table, codes, signs, pivots = solve_tableau(
+        slots.table,
+        jnp.diagonal(slots.gram),
+        slots.codes,
+        slots.correlations,
+        penalty,
+        problem.tol / 10,
+        budget,
+    )
+    residual, misfit, at_codes = view.residual(codes, slots.rows, slots.chosen)
+    # One Newton step, too small to add to the codes, takes their rounding out of the dual point.
+    change = jnp.where(signs != 0, -jnp.where(signs != 0, at_codes - penalty * signs, 0) @ table, 0)
+    correlations, change = view.price(residual, change, slots.rows)
+    at_point = correlations[slots.chosen]
+    dual = Dual(
+        at_point, jnp.abs(correlations).max(), at_codes @ change, (at_codes - at_point) @ change
+    )
+    estimate = certify(problem, codes, norms[slots.chosen], misfit, dual, floor)
+
+    # Pivoting that was cut short leaves a tableau that is not swept on the codes' support.
+    astray = ((signs != 0) != (codes != 0)).any()
+    slots = slots._replace(table=table, codes=codes + change, correlations=at_point, astray=astray)
+    return slots, estimate, correlations, pivots
+
+
+def refill(view: View, slots: Slots, correlations: Array) -> Slots:
+    """Swap new atoms in. If the tableau has gone astray, start from zero in the same slots."""
+    if len(slots.codes) < len(correlations):
+        slots = swap(view, slots, correlations)
+    return slots._replace(
+        table=jnp.where(slots.astray, slots.gram, slots.table),
+        codes=jnp.where(slots.astray, 0, slots.codes),
+        correlations=slots.correlations + (slots.astray * slots.codes) @ slots.gram,
+    )
+
+
+def swap(view: View, slots: Slots, correlations: Array) -> Slots:
+    """Give the least promising inactive slots to the atoms outside that are most correlated."""
+    size, active = len(slots.codes), slots.codes != 0
+    count = min(size, len(correlations) - size, max(16, 16 * round(size / 96)))
+    outside = jnp.abs(correlations).at[slots.chosen].set(-1)
+    newcomers = lax.top_k(outside.astype(jnp.float32), count)[1]
+    spare, places = lax.top_k(
+        jnp.where(active, -jnp.inf, -jnp.abs(slots.correlations)).astype(jnp.float32), count
+    )
+    places = jnp.where(spare > -jnp.inf, places, size)
+
+    def put(array: Array, new: Array) -> Array:
+        return array.at[places].set(new, mode="drop")
+
+    def put_both_ways(matrix: Array, new: Array) -> Array:
+        return put(matrix, new).at[:, places].set(new.T, mode="drop")
+
+    new_rows = view.rows(newcomers)
+    chosen, rows = put(slots.chosen, newcomers), put(slots.rows, new_rows)
+    products = view.gram(new_rows, rows, chosen)
+    gram = put_both_ways(slots.gram, products)
+    new_table, drifted = tableau_rows(slots.table, gram, active, products)
+    table = put_both_ways(slots.table, new_table)
+    return Slots(
+        chosen, rows, gram, table, slots.codes, correlations[chosen], slots.astray | drifted
+    )

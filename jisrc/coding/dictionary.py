@@ -1,0 +1,69 @@
+"""Atoms, with the work on them that all samples share."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, real_array
+from jisrc.core.compilation import compiled, eagerly, pytree
+
+_compiled_once = functools.cache(compiled)
+
+
+@pytree
+class Dictionary:
+    """Atoms as rows. Make one with `prepare`.
+
+    Which Gram matrix or inverse is of use depends on the samples, so each is computed when it is
+    first needed and then kept. Under a JAX transformation it is computed once in each call.
+    """
+
+    atoms: Array
+
+    @functools.cached_property
+    def _kept(self) -> dict[Any, Any]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def on_device(self, dtype: Any, *companions: Any) -> Array:
+        """The atoms as a JAX array of `dtype`, or as near to it as a running trace allows.
+
+        A trace is running if the atoms or the `companions`, which they are to meet, are traced.
+        """
+        if is_traced(self.atoms, companions):
+            return jnp.asarray(self.atoms, jax.dtypes.canonicalize_dtype(dtype))
+        key = np.dtype(dtype)
+        if key not in self._kept:
+            with eagerly(dtype), np.errstate(over="ignore"):
+                self._kept[key] = jax.device_put(np.asarray(self.atoms, dtype))
+        return self._kept[key]
+
+    def derived(self, derive: Callable[[Array], Any], dtype: Any) -> Any:
+        """`derive(atoms)` for concrete atoms, computed in `dtype`."""
+        key = (derive, np.dtype(dtype))
+        if key not in self._kept:
+            with eagerly(dtype):
+                self._kept[key] = _compiled_once(derive)(self.on_device(dtype))
+        return self._kept[key]
+
+
+def prepare(atoms: Any) -> Dictionary:
+    """Check and copy `atoms`, of shape (atoms, features), for use in many calls.
+
+    Repeated and blank atoms are allowed, and nothing is rescaled.
+    """
+    if isinstance(atoms, Dictionary):
+        return atoms
+    array = real_array("atoms", atoms)
+    check_shape("atoms", array, [(None, None)], "it must have one atom in each row of a matrix")
+    if not array.size:
+        raise ValueError(f"atoms has shape {array.shape}, but it needs an atom and a feature")
+    check_finite("atoms", array, "atoms must be complete and finite")
+    return Dictionary(array if is_traced(array) else np.array(array, order="C"))

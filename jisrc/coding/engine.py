@@ -1,0 +1,105 @@
+"""What an engine is, and how one takes over from another."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from jisrc.coding.lasso import Estimate, Problem
+from jisrc.core.arrays import Array
+from jisrc.core.compilation import on_cpu
+from jisrc.core.loops import iterate_batch, select
+
+# How many samples advance together.
+CPU_LANES, ACCELERATOR_LANES = 16, 1024
+# An engine that may hand over takes this many steps first.
+FEWEST_STEPS = 3
+
+
+class Stage(NamedTuple):
+    """An engine's turn. `patience[support]` is the next stage's cost in this one's steps."""
+
+    engine: "Engine"
+    patience: Array = None
+
+
+class Progress(NamedTuple):
+    """The best estimate so far and the steps spent, for one sample or a batch."""
+
+    best: Estimate
+    steps: Array
+
+
+class Engine:
+    """A pure `start` and `step` for one sample, which `run` drives over a batch.
+
+    An engine is a `pytree`. Its state is any tree with an `estimate`.
+    """
+
+    # Static: what the engine keeps of the atoms alone, such as a Gram matrix.
+    derive: Callable[[Array], Any]
+
+    def share(self, atoms: Array, derived: Any, problems: Problem) -> Any:
+        """What the steps of all `problems` have in common."""
+        return atoms, derived
+
+    def start(self, shared: Any, problem: Problem, codes: Array) -> Any:
+        """The first state. `codes` are the best that an earlier engine found, or zero."""
+        raise NotImplementedError
+
+    def step(self, shared: Any, problem: Problem, state: Any) -> Any:
+        """The next state."""
+        raise NotImplementedError
+
+    def urgency(self, problem: Problem, state: Any) -> Array:
+        """Zero when finished. The widest gap goes first, so that no hard sample ends alone."""
+        gap = state.estimate.gap
+        return jnp.where(gap > problem.tol, jnp.clip(gap, 1e-30, 1e30), 0)
+
+    def finish(self, shared: Any, problem: Problem, state: Any) -> Estimate:
+        """The certified answer of a state."""
+        return state.estimate
+
+    def run(self, shared: Any, problems: Problem, codes: Array, patience: Array) -> Progress:
+        """Step each problem until it is finished, or would take more than its `patience`."""
+
+        def urgency(problem: Problem, state: Any, steps: Array) -> Array:
+            allowed = steps < problem.max_steps
+            if patience is not None:
+                allowed &= worth_going_on(state.estimate, problem.tol, steps, patience)
+            return jnp.where(allowed, self.urgency(problem, state), 0)
+
+        lanes = min(len(codes), CPU_LANES if on_cpu() else ACCELERATOR_LANES)
+        states, steps = iterate_batch(
+            lambda problem, state: self.step(shared, problem, state),
+            problems,
+            jax.lax.map(lambda row: self.start(shared, *row), (problems, codes), batch_size=lanes),
+            urgency,
+            lanes,
+        )
+        return Progress(jax.vmap(self.finish, (None, 0, 0))(shared, problems, states), steps)
+
+
+def worth_going_on(estimate: Estimate, tol: Array, steps: Array, patience: Array) -> Array:
+    """Whether a gap that keeps falling at its rate so far reaches `tol` within the patience."""
+    limit = patience[estimate.support]
+    left = steps * (jnp.log(tol) / jnp.log(jnp.minimum(estimate.gap, 0.9)) - 1)
+    return (steps < FEWEST_STEPS) | ((left <= limit) & (steps < FEWEST_STEPS + 3 * limit))
+
+
+def pending(problems: Problem, progress: Progress) -> Array:
+    """Which problems are not certified yet and have steps left."""
+    return (progress.best.gap > problems.tol) & (progress.steps < problems.max_steps)
+
+
+def improve(
+    stage: Stage, atoms: Array, derived: Any, problems: Problem, progress: Progress
+) -> Progress:
+    """Run an engine on the pending problems of a batch, and keep what it does better."""
+    (engine, patience), (old, steps) = stage, progress
+    left = jnp.where(pending(problems, progress), problems.max_steps - steps, 0)
+    problems = problems._replace(max_steps=left)
+    new, taken = engine.run(engine.share(atoms, derived, problems), problems, old.codes, patience)
+    better = (taken > 0) & ((new.gap < old.gap) | (new.objective < old.objective))
+    return Progress(jax.vmap(select)(better, new, old), steps + taken)

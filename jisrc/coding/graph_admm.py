@@ -1,0 +1,134 @@
+"""ADMM for many atoms: the mask gets a block of its own, so that no inverse depends on it."""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+
+from jisrc.coding.engine import Engine
+from jisrc.coding.lasso import Estimate, Problem, assess, unsolved
+from jisrc.core.arrays import Array
+from jisrc.core.compilation import pytree, static
+from jisrc.core.linalg import matvec, row_norms, safe_ratio, safe_sqrt, shifted_inverse
+from jisrc.core.loops import repeat
+from jisrc.core.proximal import soft_threshold
+
+# The codes' penalty parameter over the fit's. It is fixed so that one inverse serves every ρ.
+BALANCE = 0.15
+
+
+class Projector(NamedTuple):
+    """What projecting onto fit = codes @ atoms needs, for atoms scaled to unit norm."""
+
+    columns: Array
+    norms: Array
+    scales: Array  # 1 / norms, and 0 for a blank atom
+    inverse: Array  # (BALANCE I + atomsᵀ atoms)⁻¹
+
+
+class State(NamedTuple):
+    """All vectors but the estimate's codes are in the units of atoms of unit norm."""
+
+    estimate: Estimate
+    codes: Array
+    subgradient: Array  # the multiplier of the codes
+    fit: Array  # whose multiplier is its own residual
+    force: Array  # ρ × the multiplier of the last projection
+    lifted: Array  # atoms @ force
+    rho: Array
+    hurry: Array  # how far ρ moves towards the value that it wants, from 0 to 1
+
+
+def derive_projector(atoms: Array) -> Projector:
+    """The inverse that `GraphADMM` needs, which has the size of the features."""
+    norms = row_norms(atoms)
+    scales = safe_ratio(1.0, norms)
+    units = atoms * scales[:, None]
+    return Projector(atoms.T, norms, scales, shifted_inverse(units.T @ units, BALANCE))
+
+
+@pytree
+class GraphADMM(Engine):
+    """Alternate the proximal maps of the codes and the fit with a projection that ties them.
+
+    This is the graph form of ADMM (Parikh and Boyd, 2014). It has two blocks, so it converges for
+    every mask and every fixed ρ. With `rho=None` each sample adapts its own, by ever smaller steps.
+    """
+
+    rho: Array = None
+    relaxation: Array = 1.8
+    inner_steps: int = static(10)
+
+    derive = staticmethod(derive_projector)
+
+    def start(self, shared: tuple[Array, Projector], problem: Problem, codes: Array) -> State:
+        values, zero = problem.sample.values, jnp.zeros_like(codes)
+        share = safe_ratio(problem.penalty, row_norms(values) * shared[1].norms.mean(), 1)
+        rho = jnp.clip(30 * share, 1e-6, 1)
+        return State(
+            unsolved(codes),
+            zero,
+            zero,
+            values,
+            jnp.zeros_like(values),
+            zero,
+            rho,
+            jnp.ones_like(rho) / 2,
+        )
+
+    def step(self, shared: tuple[Array, Projector], problem: Problem, state: State) -> State:
+        (atoms, projector), sample = shared, problem.sample
+        rho = state.rho if self.rho is None else jnp.asarray(self.rho, atoms.dtype)
+        scales, stiffness = projector.scales, rho / BALANCE
+        threshold = problem.penalty * scales / rho
+
+        def proximal(code_point: Array, fit_point: Array) -> tuple[Array, Array]:
+            residual = sample.restrict(sample.values - fit_point) * stiffness / (1 + stiffness)
+            return soft_threshold(code_point, threshold), fit_point + residual / stiffness
+
+        def admm_step(carry: tuple, relaxation: Array) -> tuple:
+            code_point, fit_point, force, lifted = carry
+            codes, fit = proximal(code_point, fit_point)
+            code_goal, fit_goal = 2 * codes - code_point, 2 * fit - fit_point
+            # Correcting the last projection keeps the inverse's error out of the fixed point.
+            error = (
+                fit_goal
+                - BALANCE * force
+                - matvec(projector.columns, scales * (code_goal + lifted))
+            )
+            force += matvec(projector.inverse, error)
+            lifted = scales * matvec(atoms, force)
+            code_point += relaxation * (code_goal + lifted - codes)
+            fit_point += relaxation * (fit_goal - BALANCE * force - fit)
+            return code_point, fit_point, force, lifted
+
+        before = sample.restrict(sample.values - state.fit)
+        code_point, fit_point, force, lifted = repeat(
+            admm_step,
+            (
+                state.codes + state.subgradient / rho,
+                state.fit - before / stiffness,
+                state.force / rho,
+                state.lifted / rho,
+            ),
+            jnp.broadcast_to(self.relaxation, self.inner_steps).astype(atoms.dtype),
+        )
+        codes, fit = proximal(code_point, fit_point)
+        subgradient, residual = rho * (code_point - codes), sample.restrict(sample.values - fit)
+        estimate = assess(
+            atoms, projector.columns, projector.norms, problem, scales * codes, residual
+        )
+
+        # ρ follows how far the multipliers moved for each unit that the codes and the fit moved.
+        dual_move = _squared(subgradient - state.subgradient) + BALANCE * _squared(
+            residual - before
+        )
+        primal_move = _squared(codes - state.codes) + _squared(fit - state.fit) / BALANCE
+        wanted = safe_sqrt(safe_ratio(dual_move, primal_move * rho**2, 1))
+        adapted = rho * jnp.clip(wanted, 0.1, 10) ** state.hurry
+        return State(
+            estimate, codes, subgradient, fit, rho * force, rho * lifted, adapted, 0.9 * state.hurry
+        )
+
+
+def _squared(vector: Array) -> Array:
+    return vector @ vector

@@ -1,0 +1,98 @@
+"""Run engines over a batch: in threads from the host, or inside the caller's trace."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jisrc.coding.dictionary import Dictionary
+from jisrc.coding.engine import Progress, Stage, improve, pending
+from jisrc.coding.lasso import Estimate, Problem, unsolved
+from jisrc.core.arrays import Array
+from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks, take_padded
+from jisrc.core.compilation import compiled
+from jisrc.core.observed import Observed
+
+_improve = compiled(improve)
+
+
+class HostRun:
+    """Concrete problems, and the progress on them that each engine adds to in place."""
+
+    def __init__(self, dictionary: Dictionary, problems: Problem) -> None:
+        self.dictionary, self.problems = dictionary, problems
+        values = problems.sample.values
+        count = len(values)
+        codes = np.zeros((count, len(dictionary.atoms)), values.dtype)
+        best = Estimate(
+            codes, np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, np.int32)
+        )
+        self.progress = Progress(best, np.zeros(count, np.int32))
+
+    def pending(self, among: np.ndarray | None = None) -> np.ndarray:
+        """The rows that still need work."""
+        flags = pending(self.problems, self.progress)
+        return np.flatnonzero(flags) if among is None else among[flags[among]]
+
+    def make_complete(self) -> bool:
+        """Say whether all masks are equal, and if so blank those features of the atoms instead."""
+        values, mask = self.problems.sample
+        if (mask[-1] != mask[0]).any() or (mask != mask[0]).any():
+            return False
+        if not mask[0].all():
+            self.dictionary = Dictionary(self.dictionary.atoms * mask[0])
+            self.problems = self.problems._replace(
+                sample=Observed(values, np.broadcast_to(True, mask.shape))
+            )
+        return True
+
+    def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, size: int | None = None) -> None:
+        """Let a stage work on `rows` in `dtype`, in chunks of `size` rows."""
+        if not len(rows):
+            return
+        atoms = self.dictionary.on_device(dtype)
+        derived = self.dictionary.derived(stage.engine.derive, dtype)
+        size = size or chunk_size(len(rows), max(atoms.shape))
+
+        def work(part: np.ndarray) -> None:
+            chunk = take_padded((self.problems, self.progress), part, size, dtype)
+            improved = _improve(stage, atoms, derived, *chunk)
+            for whole, new in zip(*map(jax.tree.leaves, (self.progress, improved)), strict=True):
+                whole[part] = np.asarray(new)[: len(part)]
+
+        for_each_chunk(work, rows, size, dtype)
+
+
+@compiled
+def run_traced(stages: Sequence[Stage], atoms: Array, problems: Problem) -> Progress:
+    """Let each stage in turn work on what those before it left pending."""
+    # The barrier keeps XLA from factorising constant atoms in its slow interpreter.
+    shared = stages, lax.optimization_barrier(atoms)
+    values, penalty = problems.sample.values, problems.penalty
+    valid = jnp.isfinite(values).all(axis=1) & (penalty > 0) & (penalty < jnp.inf)
+    problems = problems._replace(max_steps=jnp.where(valid, problems.max_steps, 0))
+    return absorbing_vmap(_in_turn)(shared, problems)
+
+
+def _in_turn(shared: tuple[Sequence[Stage], Array], problems: Problem) -> Progress:
+    stages, atoms = shared
+    count = len(problems.penalty)
+    progress = Progress(
+        unsolved(jnp.zeros((count, len(atoms)), atoms.dtype)), jnp.zeros(count, jnp.int32)
+    )
+    for stage in stages:
+
+        def apply(progress: Progress, stage: Stage = stage) -> Progress:
+            derived = stage.engine.derive(atoms)
+            return map_chunks(
+                lambda chunk: improve(stage, atoms, derived, *chunk),
+                (problems, progress),
+                max(atoms.shape),
+                atoms.dtype,
+            )
+
+        progress = lax.cond(pending(problems, progress).any(), apply, lambda same: same, progress)
+    return progress

@@ -1,0 +1,135 @@
+"""The entry point: check the arguments, run a solver, and shape its answer."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.coding.automatic import Automatic
+from jisrc.coding.dictionary import Dictionary, prepare
+from jisrc.coding.engine import Progress
+from jisrc.coding.lasso import Problem
+from jisrc.coding.runs import HostRun, run_traced
+from jisrc.coding.solution import Solution
+from jisrc.coding.solver import Solver
+from jisrc.core.arrays import Array, check_positive, check_shape, is_traced, namespace, real_array
+from jisrc.core.linalg import product
+from jisrc.core.observed import Observed, observe
+
+DEFAULT_TAU, DEFAULT_TOL = 1e3, 1e-5
+
+
+def solve(
+    dictionary: Any,
+    samples: Any,
+    mask: Any = None,
+    tau: Any = DEFAULT_TAU,
+    *,
+    tol: Any = DEFAULT_TOL,
+    max_steps: Any = None,
+    solver: Solver | None = None,
+) -> Solution:
+    """Minimise ‖w‖₁ + τ ‖mask ⊙ (sample − w @ atoms)‖² for each sample. Nothing is rescaled.
+
+    This is (7) of Shi, Zheng and Yang (2015). It works under `jax.jit` and `jax.vmap`.
+
+    Args:
+        dictionary: Atoms as rows, or what `prepare` made of them.
+        samples: (samples, features), or one sample. NaN is missing.
+        mask: True where an entry is observed, for each sample or one row for all.
+        tau: The weight of the misfit: one number, or one for each sample.
+        tol: The relative duality gap at which a sample has converged.
+        max_steps: The most steps for one sample. By default the solver sets it.
+        solver: `ADMM()`, `PaperADMM()` or `TwoBlockADMM()` in place of the default.
+
+    Raises:
+        ValueError: For a wrong shape, an observed infinity or τ ≤ 0. Traced values cannot be
+            checked, so the last two give such a sample a zero code and an infinite gap.
+
+    >>> solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0).codes.round(4)
+    array([0.9, 0.9, 0. ])
+    """
+    dictionary = prepare(dictionary)
+    observed = observe_for(dictionary, samples, mask)
+    solver = Automatic() if solver is None else solver
+    if not isinstance(solver, Solver):
+        raise TypeError(f"solver must be an instance such as jisrc.ADMM(), got {solver!r}")
+    if max_steps is None:
+        max_steps = solver.default_max_steps(*dictionary.atoms.shape)
+    problems = pose(dictionary, observed, tau, tol, max_steps)
+    solver.check(problems)
+    if is_traced(dictionary, problems, solver):
+        atoms, problems = on_device(dictionary, problems)
+        progress = run_traced(solver.stages(*atoms.shape), atoms, problems)
+    else:
+        run = HostRun(dictionary, problems)
+        if len(problems.tol):
+            solver.solve_on_host(run)
+        progress = run.progress
+    return present(dictionary.atoms, observed, problems, progress)
+
+
+def observe_for(dictionary: Dictionary, samples: Any, mask: Any) -> Observed:
+    """The observed entries of `samples`, which must have the atoms' features."""
+    samples, shape = real_array("samples", samples), dictionary.atoms.shape
+    reason = f"atoms has shape {shape}, and both need the same features in each row"
+    check_shape("samples", samples, [(..., shape[1])], reason)
+    return observe(samples, mask)
+
+
+def pose(dictionary: Dictionary, observed: Observed, tau: Any, tol: Any, max_steps: Any) -> Problem:
+    """One problem for each sample, along a single batch axis."""
+    check_positive("tau", tau)
+    check_positive("tol", tol, or_zero=True)
+    check_positive("max_steps", max_steps)
+    *batch, features = shape = observed.values.shape
+    dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
+
+    def for_each(name: str, setting: Any) -> Array:
+        array = real_array(name, setting)
+        check_shape(
+            name, array, [(), tuple(batch)], f"samples has shape {shape}; give one, or one for each"
+        )
+        return namespace(array).broadcast_to(array, batch).reshape(-1)
+
+    steps = for_each("max_steps", max_steps).clip(max=2**30)
+    values, mask = (array.reshape(-1, features) for array in observed)
+    return Problem(
+        Observed(values if values.dtype == dtype else values.astype(float), mask),
+        0.5 / for_each("tau", tau).astype(float),
+        for_each("tol", tol),
+        steps.astype(np.int32),
+        np.full(len(values), np.finfo(dtype).eps),
+    )
+
+
+def on_device(dictionary: Dictionary, problems: Problem) -> tuple[Array, Problem]:
+    """The atoms and problems as JAX arrays in the caller's precision."""
+    dtype = jnp.result_type(dictionary.atoms.dtype, problems.sample.values.dtype)
+
+    def convert(leaf: Array) -> Array:
+        return jnp.asarray(leaf, dtype if leaf.dtype.kind == "f" else None)
+
+    return jax.tree.map(convert, (dictionary.atoms, problems))
+
+
+def present(atoms: Array, observed: Observed, problems: Problem, progress: Progress) -> Solution:
+    """The solution, with the batch axes that the samples had."""
+    (codes, _, gap, _), steps = progress
+    batch = observed.values.shape[:-1]
+    codes, gap = codes.reshape(*batch, len(atoms)), gap.reshape(batch)
+    converged = gap <= problems.tol.reshape(batch)
+    parts = [functools.partial(part, atoms, observed, codes) for part in (_completed, _noise)]
+    if is_traced(codes):
+        parts = [part() for part in parts]
+    return Solution(codes, gap, steps.reshape(batch), converged, *parts)
+
+
+def _completed(atoms: Array, observed: Observed, codes: Array) -> Array:
+    return observed.fill(product(codes, atoms))
+
+
+def _noise(atoms: Array, observed: Observed, codes: Array) -> Array:
+    return observed.restrict(observed.values - product(codes, atoms))

@@ -1,0 +1,1 @@
+"""What every method shares: observed data, loops, batching, proximal maps, linear algebra."""

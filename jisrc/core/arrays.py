@@ -1,0 +1,71 @@
+"""Turn what users pass into real arrays, and name the argument when that fails."""
+
+from types import ModuleType
+from typing import Any, TypeAlias
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+# A NumPy array in a call on concrete data, a JAX array under a transformation.
+Array: TypeAlias = Any
+
+
+def is_traced(*trees: Any) -> bool:
+    """Whether any array in `trees` belongs to a running `jit`, `vmap` or `grad`."""
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
+def namespace(*trees: Any) -> ModuleType:
+    """NumPy for concrete data, which needs no compilation and keeps float64; else `jax.numpy`."""
+    return jnp if is_traced(*trees) else np
+
+
+def real_array(name: str, data: Any) -> Array:
+    """`data` as float32 if it is a float of at most that width, else as float64.
+
+    Masked entries and `pandas.NA` become NaN. Traced data keeps to the widths that JAX allows.
+    """
+    xp = namespace(data)
+    try:
+        array = xp.asarray(data)
+        if array.dtype == object and hasattr(data, "to_numpy"):
+            array = data.astype("Float64").to_numpy(float, na_value=np.nan)
+        if array.dtype.kind in "cmMSU":
+            raise TypeError(f"its type is {array.dtype}")
+        narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
+        array = array.astype(np.float32 if narrow else float, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be an array of real numbers: {error}") from error
+    return np.where(data.mask, np.nan, array) if np.ma.is_masked(data) else array
+
+
+def check_shape(name: str, array: Array, allowed: list[tuple], reason: str) -> None:
+    """Raise unless `array` has one of the `allowed` shapes, which are patterns as chex has them."""
+    for shape in allowed:
+        try:
+            chex.assert_shape(array, shape)
+        except AssertionError:
+            continue
+        return
+    raise ValueError(f"{name} has shape {array.shape}, but {reason}")
+
+
+def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
+    """Raise unless a concrete `value` is finite and above zero. A traced one cannot be checked."""
+    if is_traced(value):
+        return
+    array = real_array(name, value)
+    good = np.isfinite(array) & ((array >= 0) if or_zero else (array > 0))
+    if not good.all():
+        wanted = "zero or more" if or_zero else "positive"
+        raise ValueError(f"{name} must be finite and {wanted}, got {array[~good].flat[0]:g}")
+
+
+def check_finite(name: str, array: Array, remedy: str) -> None:
+    """Raise if a concrete `array` holds NaN or an infinity, and say where."""
+    if is_traced(array) or (finite := np.isfinite(array)).all():
+        return
+    place = tuple(np.argwhere(~finite)[0].tolist())
+    raise ValueError(f"{name} holds {array[place]} at {list(place)}; {remedy}")

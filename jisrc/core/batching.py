@@ -1,0 +1,144 @@
+"""Run a function over many rows with few compilations, bounded memory and every core."""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jisrc.core.arrays import Array, is_traced
+from jisrc.core.compilation import eagerly, on_cpu
+
+# The most numbers that one array of a chunk may hold.
+CHUNK_NUMBERS = 2**22
+
+
+def worker_count() -> int:
+    """How many chunks run at once."""
+    if not on_cpu():
+        return 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, 16)
+
+
+def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
+    """The rows in a chunk: one of a few sizes, so that a new `count` seldom compiles anew.
+
+    `row_numbers` is the size of the largest array that one row needs; `most` holds on a CPU.
+    """
+    most, numbers = (most, CHUNK_NUMBERS) if on_cpu() else (2048, 16 * CHUNK_NUMBERS)
+    limit = max(1, min(most, numbers // max(row_numbers, 1)))
+    share = -(-count // worker_count())
+    return min(limit, next((size for size in (4, 32, 128, 512) if size >= share), limit))
+
+
+def take_padded(tree: Any, rows: np.ndarray, size: int, dtype: Any) -> Any:
+    """The given rows of each NumPy array, padded with zeros to `size`, with floats as `dtype`."""
+    contiguous = rows[-1] - rows[0] == len(rows) - 1
+    index = slice(rows[0], rows[-1] + 1) if contiguous else rows
+
+    def take(leaf: np.ndarray) -> np.ndarray:
+        chunk = np.empty((size, *leaf.shape[1:]), dtype if leaf.dtype.kind == "f" else leaf.dtype)
+        chunk[: len(rows)], chunk[len(rows) :] = leaf[index], 0
+        return chunk
+
+    # A value past float32's range becomes infinite, and the caller sees that in its result.
+    with np.errstate(over="ignore"):
+        return jax.tree.map(take, tree)
+
+
+def for_each_chunk(
+    work: Callable[[np.ndarray], None], rows: np.ndarray, size: int, dtype: Any
+) -> None:
+    """Call `work` on even parts of the ascending `rows`, of at most `size` each, in threads."""
+    if not len(rows):
+        return
+    workers, device = worker_count(), jax.default_device.value
+    parts = min(len(rows), workers * -(-len(rows) // (size * workers)))
+
+    def scoped(part: np.ndarray) -> None:
+        with eagerly(dtype), jax.default_device(device):
+            work(part)
+
+    if parts == 1:
+        return scoped(rows)
+    with ThreadPoolExecutor(workers) as pool:
+        list(pool.map(scoped, np.array_split(rows, parts)))
+
+
+def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:
+    """Apply a compiled `function` from rows to rows, a chunk at a time.
+
+    Concrete rows are computed in `dtype` and come back as NumPy arrays.
+    """
+    count = len(jax.tree.leaves(rows)[0])
+    if is_traced(rows):
+        return _map_traced(function, rows, count, chunk_size(2**30, row_numbers, most=512))
+    size = chunk_size(count, row_numbers)
+    results = {}
+
+    def work(part: np.ndarray) -> None:
+        answer = jax.device_get(function(take_padded(rows, part, size, dtype)))
+        results[part[0]] = jax.tree.map(lambda leaf: leaf[: min(len(part), count)], answer)
+
+    if not count:
+        # One blank row gives the results their shapes.
+        rows = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), rows)
+    for_each_chunk(work, np.arange(max(count, 1)), size, dtype)
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(results.get, sorted(results)))
+
+
+def map_samples(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:
+    """`map_chunks` for arrays with one last axis and any number of batch axes, or none."""
+    batch = jax.tree.leaves(rows)[0].shape[:-1]
+    flat = jax.tree.map(lambda leaf: leaf.reshape(-1, leaf.shape[-1]), rows)
+    results = map_chunks(function, flat, row_numbers, dtype)
+    return jax.tree.map(lambda leaf: leaf.reshape(batch + leaf.shape[1:]), results)
+
+
+def _map_traced(function: Callable[[Any], Any], rows: Any, count: int, most: int) -> Any:
+    if 0 < count <= most:
+        return function(rows)
+    chunks = -(-count // most)
+    size = -(-count // chunks) if count else 1
+
+    def split(leaf: Array) -> Array:
+        padding = [(0, chunks * size - count)] + [(0, 0)] * (leaf.ndim - 1)
+        return jnp.pad(leaf, padding).reshape(chunks, size, *leaf.shape[1:])
+
+    results = lax.map(function, jax.tree.map(split, rows))
+    return jax.tree.map(lambda leaf: leaf.reshape(chunks * size, *leaf.shape[2:])[:count], results)
+
+
+def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
+    """Make a caller's `vmap` over `function(shared, rows)` add rows to its batch.
+
+    The function then schedules all rows itself, where `vmap` would keep them in lockstep. A `vmap`
+    over `shared` runs its entries in turn.
+    """
+    wrapped = jax.custom_batching.custom_vmap(function)
+
+    @wrapped.def_vmap
+    def rule(size: int, batched: list, shared: Any, rows: Any) -> tuple[Any, Any]:
+        def spread(leaf: Array, has_axis: bool) -> Array:
+            return leaf if has_axis else jnp.broadcast_to(leaf, (size, *jnp.shape(leaf)))
+
+        def entry(index: Array) -> Any:
+            return wrapped(
+                *jax.tree.map(lambda a, b: a[index] if b else a, [shared, rows], list(batched))
+            )
+
+        if any(jax.tree.leaves(batched[0])):
+            results = lax.map(entry, jnp.arange(size))
+        else:
+            stacked = jax.tree.map(spread, rows, batched[1])
+            count = jax.tree.leaves(stacked)[0].shape[1]
+            flat = wrapped(shared, jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), stacked))
+            results = jax.tree.map(lambda leaf: leaf.reshape(size, count, *leaf.shape[1:]), flat)
+        return results, jax.tree.map(lambda _: True, results)
+
+    return wrapped

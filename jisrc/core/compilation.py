@@ -1,0 +1,63 @@
+"""How functions are compiled and in what precision they run, with no global setting changed."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, TypeVar, dataclass_transform
+
+import jax
+import numpy as np
+from jax import lax
+
+from jisrc.core.arrays import is_traced
+
+T = TypeVar("T")
+
+
+def on_cpu() -> bool:
+    """Whether JAX computes on the CPU."""
+    return jax.default_backend() == "cpu"
+
+
+def compiled(function: Callable[..., T]) -> Callable[..., T]:
+    """`jax.jit` with full-precision products, whose factors GPUs and TPUs round by default.
+
+    A CPU never rounds them, and takes much slower kernels when asked for "highest". Inside a
+    caller's trace the platform is not known until lowering, so both forms are traced.
+    """
+
+    def with_precision(precision: str) -> Callable[..., T]:
+        @functools.wraps(function)
+        def traced(*args: Any) -> T:
+            with jax.default_matmul_precision(precision):
+                return function(*args)
+
+        return jax.jit(traced)
+
+    plain, highest = with_precision("default"), with_precision("highest")
+    portable = jax.jit(functools.partial(lax.platform_dependent, cpu=plain, default=highest))
+
+    @functools.wraps(function)
+    def call(*args: Any) -> T:
+        return (portable if is_traced(args) else plain if on_cpu() else highest)(*args)
+
+    return call
+
+
+@contextmanager
+def eagerly(dtype: Any) -> Iterator[None]:
+    """Run JAX on concrete data in `dtype`, whatever the caller's x64 flag and running trace."""
+    with jax.core.eval_context(), jax.enable_x64(np.dtype(dtype) == np.float64):
+        yield
+
+
+def static(default: Any) -> Any:
+    """A field of a `pytree` that changes shapes or code, so that a new value compiles anew."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True)
+def pytree(cls: type[T]) -> type[T]:
+    """A frozen dataclass whose fields are traced, except the `static` ones."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))

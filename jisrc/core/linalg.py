@@ -1,0 +1,88 @@
+"""Linear algebra that stays finite, with finite gradients, on blank input."""
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jisrc.core.arrays import Array, is_traced
+
+
+def matvec(matrix: Array, vector: Array) -> Array:
+    """`matrix @ vector`, for a matrix that all lanes of a `vmap` share.
+
+    XLA's CPU kernels repack the right factor of each product. The barrier keeps the matrix on the
+    left, where 16 lanes already reach the full GEMM rate.
+    """
+    return lax.optimization_barrier(matrix @ vector)
+
+
+def product(left: Array, right: Array) -> Array:
+    """`left @ right` in full precision, by NumPy for concrete arrays."""
+    return jnp.matmul(left, right, precision="highest") if is_traced(left, right) else left @ right
+
+
+def safe_ratio(numerator: Array, denominator: Array, otherwise: Array = 0.0) -> Array:
+    """`numerator / denominator`, or `otherwise` where the denominator is not safely positive."""
+    # The gradient divides by the square, which must not underflow.
+    usable = denominator > jnp.finfo(jnp.result_type(denominator)).tiny ** 0.5
+    return jnp.where(usable, numerator / jnp.where(usable, denominator, 1), otherwise)
+
+
+def safe_sqrt(values: Array) -> Array:
+    """The square root, with value and gradient zero where `values` is zero or less."""
+    blank = values <= 0
+    return jnp.where(blank, 0, jnp.sqrt(jnp.where(blank, 1, values)))
+
+
+def row_norms(matrix: Array) -> Array:
+    """The Euclidean norm of each row."""
+    return safe_sqrt(jnp.sum(matrix * matrix, axis=-1))
+
+
+@jax.custom_jvp
+def positive_inverse(matrix: Array) -> Array:
+    """The inverse of a positive definite matrix, by Gauss-Jordan elimination in blocks.
+
+    LAPACK is avoided because its threads spin after each call and halve XLA's speed meanwhile.
+    """
+    size = len(matrix)
+    block = min(size, 32 if size < 512 else 64)
+    padded = -(-size // block) * block
+    places = jnp.arange(padded)
+
+    def sweep(index: Array, table: Array) -> Array:
+        rows = lax.dynamic_slice_in_dim(table, index * block, block)
+        corner = lax.dynamic_slice_in_dim(rows, index * block, block, axis=1)
+        outside = places // block != index
+        own = (places == index * block + places[:block, None]).astype(table.dtype)
+        half = _inverse_root(corner) @ jnp.where(outside, rows, -own)
+        return jnp.where(outside & outside[:, None], table, 0) - half.T @ half
+
+    table = jnp.eye(padded, dtype=matrix.dtype).at[:size, :size].set(matrix)
+    return -lax.fori_loop(0, padded // block, sweep, table)[:size, :size]
+
+
+@positive_inverse.defjvp
+def _positive_inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    inverse = positive_inverse(*primals)
+    return inverse, -inverse @ tangents[0] @ inverse
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """The inverse of the Cholesky factor."""
+    size = len(matrix)
+    below = jnp.arange(size)[:, None]
+
+    def eliminate(index: Array, table: Array) -> Array:
+        factors = table[index, :size, None] / table[index, index]
+        return table - jnp.where(below > index, factors, 0) * table[index]
+
+    table = lax.fori_loop(
+        0, size, eliminate, jnp.hstack([matrix, jnp.eye(size, dtype=matrix.dtype)])
+    )
+    return table[:, size:] * lax.rsqrt(jnp.diagonal(table))[:, None]
+
+
+def shifted_inverse(gram: Array, shift: Array) -> Array:
+    """(gram + shift I)⁻¹ for a positive semi-definite `gram` and a positive `shift`."""
+    return positive_inverse(gram + shift * jnp.eye(len(gram), dtype=gram.dtype))

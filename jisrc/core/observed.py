@@ -1,0 +1,53 @@
+"""Missing entries: the one place where NaN and masks are read."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, namespace, real_array
+
+
+class Observed(NamedTuple):
+    """Values with zeros at the hidden entries, and a mask that is true at the observed ones."""
+
+    values: Array
+    mask: Array
+
+    def restrict(self, array: Array) -> Array:
+        """`array` with zeros at the hidden entries."""
+        return namespace(self, array).where(self.mask, array, 0)
+
+    def fill(self, array: Array) -> Array:
+        """The observed entries as given, and the others from `array`."""
+        return namespace(self, array).where(self.mask, self.values, array)
+
+
+def observe(data: Any, mask: Any = None, name: str = "samples") -> Observed:
+    """Hide the entries of `data` that are NaN or false in `mask`, in new arrays.
+
+    `mask` has the shape of `data` or of one of its rows. Nothing downstream sees a hidden value,
+    so none can reach a result or a gradient. An observed infinity in concrete data is an error.
+    """
+    values = real_array(name, data)
+    seen = values == values
+    if mask is not None:
+        seen = _boolean_mask(mask, values, name) & seen
+    if is_traced(values, seen):
+        return Observed(jnp.where(seen, values, 0), jnp.asarray(seen))
+    # Multiplying the bits clears NaN too, and is several times faster than `where` on random masks.
+    values = np.multiply(values.view(f"i{values.itemsize}"), seen, order="C").view(values.dtype)
+    check_finite(name, values, "hide it with NaN or the mask if it is not data")
+    return Observed(values, seen)
+
+
+def _boolean_mask(mask: Any, values: Array, name: str) -> Array:
+    array = mask if getattr(mask, "dtype", None) == np.bool_ else real_array("mask", mask)
+    array = namespace(array).asarray(array)
+    shapes = [values.shape, values.shape[-1:], (1, *values.shape[-1:])][: values.ndim + 1]
+    check_shape("mask", array, shapes, f"{name} has shape {values.shape}")
+    if array.dtype == np.bool_:
+        return array
+    if not is_traced(array) and not np.isin(array, (0, 1)).all():
+        raise ValueError("mask must hold only true (observed) and false, or 1 and 0")
+    return array != 0

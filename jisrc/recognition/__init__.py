@@ -1,0 +1,1 @@
+"""From codes to labels: decision rules and baselines."""

@@ -1,0 +1,61 @@
+"""The two classifiers with which the paper compares ISRC."""
+
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.coding.dictionary import prepare
+from jisrc.coding.solve import DEFAULT_TAU, observe_for
+from jisrc.core.arrays import Array, namespace
+from jisrc.core.batching import map_samples
+from jisrc.core.compilation import compiled
+from jisrc.core.observed import Observed
+from jisrc.recognition.classes import read_labels
+from jisrc.recognition.classify import Classification, classify
+
+
+def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = None) -> Array:
+    """The label of the atom that is nearest to each sample on the sample's observed entries.
+
+    A sample with nothing observed gets the class with the most atoms.
+    """
+    dictionary = prepare(dictionary)
+    classes = read_labels(labels, dictionary.atoms)
+    observed = observe_for(dictionary, samples, mask)
+    dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
+    atoms = dictionary.on_device(dtype, observed)
+    nearest = map_samples(
+        lambda rows: nearest_atoms(atoms, rows), observed, max(atoms.shape), dtype
+    )
+    xp = namespace(nearest)
+    index = xp.where(
+        observed.mask.any(axis=-1), xp.asarray(classes.of_atom)[nearest], classes.sizes.argmax()
+    )
+    return xp.asarray(classes.names)[index]
+
+
+@compiled
+def nearest_atoms(atoms: Array, samples: Observed) -> Array:
+    """For each sample, the atom that minimises ‖mask ⊙ (sample − atom)‖."""
+    # Centring changes no distance, and keeps a common offset from cancelling their digits.
+    centre = atoms.mean(axis=0)
+    atoms, values = atoms - centre, samples.restrict(samples.values - centre)
+    return jnp.argmin(
+        samples.mask.astype(atoms.dtype) @ (atoms * atoms).T - 2 * values @ atoms.T, axis=1
+    )
+
+
+def zero_filled_src(
+    dictionary: Any,
+    labels: Any,
+    samples: Any,
+    mask: Any = None,
+    tau: Any = DEFAULT_TAU,
+    **options: Any,
+) -> Classification:
+    """SRC as the paper runs it: hidden entries become zeros, which are then taken as observed."""
+    dictionary = prepare(dictionary)
+    return classify(
+        dictionary, labels, observe_for(dictionary, samples, mask).values, None, tau, **options
+    )
