@@ -141,9 +141,8 @@ def fill(view: View, hint: Array, size: int) -> Slots:
     if size == len(hint):
         chosen = jnp.arange(size, dtype=jnp.int32)
     else:
-        # A hinted atom ranks above zero and the others below it.
-        priority = jnp.where(hint != 0, jnp.abs(hint), -1 / jnp.abs(correlations))
-        chosen = lax.top_k(priority.astype(jnp.float32), size)[1]
+        priority = jnp.where(hint != 0, shares(hint), shares(correlations) - 1)
+        chosen = lax.top_k(priority, size)[1]
     rows = view.rows(chosen)
     gram = view.gram(rows, rows, chosen)
     return Slots(
@@ -203,12 +202,10 @@ def swap(view: View, slots: Slots, correlations: Array) -> Slots:
     """Give the least promising inactive slots to the atoms outside that are most correlated."""
     size, active = len(slots.codes), slots.codes != 0
     count = min(size, len(correlations) - size, max(16, 16 * round(size / 96)))
-    outside = jnp.abs(correlations).at[slots.chosen].set(-1)
-    newcomers = lax.top_k(outside.astype(jnp.float32), count)[1]
-    spare, places = lax.top_k(
-        jnp.where(active, -jnp.inf, -jnp.abs(slots.correlations)).astype(jnp.float32), count
-    )
-    places = jnp.where(spare > -jnp.inf, places, size)
+    scores = shares(correlations)
+    newcomers = lax.top_k(scores.at[slots.chosen].set(-1), count)[1]
+    spare, places = lax.top_k(jnp.where(active, -2, -scores[slots.chosen]), count)
+    places = jnp.where(spare > -2, places, size)
 
     def put(array: Array, new: Array) -> Array:
         return array.at[places].set(new, mode="drop")
@@ -225,3 +222,9 @@ def swap(view: View, slots: Slots, correlations: Array) -> Slots:
     return Slots(
         chosen, rows, gram, table, slots.codes, correlations[chosen], slots.astray | drifted
     )
+
+
+def shares(values: Array) -> Array:
+    """Magnitudes from 0 to 1, in float32, for which alone `top_k` is fast."""
+    sizes = jnp.abs(values)
+    return (sizes / jnp.maximum(sizes.max(), jnp.finfo(sizes.dtype).tiny)).astype(jnp.float32)

@@ -30,7 +30,7 @@ class Automatic(Solver):
     """Right on every shape of problem. A step is a pivot or a round of ADMM."""
 
     def default_max_steps(self, atoms: int, features: int) -> int:
-        return 2000 + 50 * min(atoms, features)
+        return 5000 + 200 * min(atoms, features)
 
     def stages(self, atoms: int, features: int) -> list[Stage]:
         most = most_slots(atoms, features)
@@ -51,8 +51,9 @@ class Automatic(Solver):
         width = None if complete else gather_width(run)
         pivoting, tall = Pivoting(run, width, complete), few_atoms(atoms, features)
 
-        # On few atoms ADMM costs less than even a few slots, unless few entries are observed.
-        crowded = tall and not (width and width <= features / 6)
+        # On few atoms ADMM beats even a few slots, unless a gather saves many of its flops.
+        sparse = width and (len(rows) < SCOUTS or (6 * width <= features and atoms >= 128))
+        crowded = tall and not sparse
         if not crowded:
             crowded = not pivoting.try_few_slots(48 if tall else 96, rows, dtype)
         if crowded:
@@ -75,10 +76,9 @@ class Pivoting:
         # A Gram row is as long as the dictionary, so it pays only with many features a slot.
         gram = self.complete and self.run.dictionary.atoms.shape[1] >= 6 * slots
         engine = ActiveSet(slots, self.width, gram)
-        # On a CPU, padding costs nothing here, so one size of chunk serves every batch.
-        size = (
-            chunk_size(2**30, max(self.run.dictionary.atoms.shape), most=32) if on_cpu() else None
-        )
+        # On a CPU, padding costs little here, so one size of chunk serves every batch of two or more.
+        most = 1 if len(self.run.problems.tol) == 1 else 32
+        size = chunk_size(2**30, max(self.run.dictionary.atoms.shape), most) if on_cpu() else None
         self.run.apply(Stage(engine), rows, np.float64 if gram else dtype, size)
 
     def try_few_slots(self, slots: int, rows: np.ndarray, dtype: Any) -> bool:

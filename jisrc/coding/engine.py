@@ -84,7 +84,8 @@ class Engine:
 def worth_going_on(estimate: Estimate, tol: Array, steps: Array, patience: Array) -> Array:
     """Whether a gap that keeps falling at its rate so far reaches `tol` within the patience."""
     limit = patience[estimate.support]
-    left = steps * (jnp.log(tol) / jnp.log(jnp.minimum(estimate.gap, 0.9)) - 1)
+    # A gap starts from about 10.
+    left = steps * jnp.log(estimate.gap / tol) / jnp.log(10 / jnp.minimum(estimate.gap, 5))
     return (steps < FEWEST_STEPS) | ((left <= limit) & (steps < FEWEST_STEPS + 3 * limit))
 
 

@@ -81,8 +81,9 @@ def certify(
     rounded = (jnp.maximum(problem.rounding, eps) * reach) ** 2
     excess = jnp.maximum(slack + apart / 2, 0) + rounded / 2
     minimum = jnp.maximum(objective * (1 - 4 * eps) - excess, floor)
-    gap = jnp.where((total == 0) & (dual.largest <= penalty), 0, excess / minimum)
-    sound = (objective < jnp.inf) & (gap >= 0)
+    gap = jnp.where((floor == jnp.inf) & (total > 0), jnp.inf, excess / minimum)
+    # Terms that matter may have underflowed if the minimum is too near the smallest float.
+    sound = (objective < jnp.inf) & (gap >= 0) & (minimum > jnp.finfo(codes.dtype).tiny / eps**2)
     support = jnp.count_nonzero(codes).astype(jnp.int32)
     return Estimate(
         codes, jnp.where(sound, objective, jnp.inf), jnp.where(sound, gap, jnp.inf), support
@@ -90,10 +91,13 @@ def certify(
 
 
 def optimum_floor(problem: Problem, norms: Array) -> Array:
-    """A positive lower bound on the minimum, from the sample itself as the dual point."""
+    """A positive lower bound on the minimum, from the sample itself as the dual point.
+
+    A blank sample's minimum is zero, and it gets infinity so that the zero code's gap is zero.
+    """
     energy = problem.sample.values @ problem.sample.values
     scale = jnp.minimum(1, safe_ratio(problem.penalty, jnp.sqrt(energy) * norms.max(), 1))
-    return energy * scale * (1 - scale / 2)
+    return jnp.where(problem.sample.values.any(), energy * scale * (1 - scale / 2), jnp.inf)
 
 
 def assess(

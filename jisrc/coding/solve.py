@@ -107,7 +107,8 @@ def pose(dictionary: Dictionary, observed: Observed, tau: Any, tol: Any, max_ste
 
 def on_device(dictionary: Dictionary, problems: Problem) -> tuple[Array, Problem]:
     """The atoms and problems as JAX arrays in the caller's precision."""
-    dtype = jnp.result_type(dictionary.atoms.dtype, problems.sample.values.dtype)
+    dtype = np.result_type(dictionary.atoms.dtype, problems.sample.values.dtype)
+    dtype = jax.dtypes.canonicalize_dtype(dtype)
 
     def convert(leaf: Array) -> Array:
         return jnp.asarray(leaf, dtype if leaf.dtype.kind == "f" else None)

@@ -32,6 +32,8 @@ class Solver:
             sizes *= np.linalg.norm(problems.sample.values[::step], axis=1)
             # The correlations must be known to a small share of the penalty.
             coarse = _typical(sizes / problems.penalty[::step]) > 1e5
+            # The engines multiply such sizes with each other.
+            coarse |= not (1e-8 < _typical(sizes) < 1e8 or _typical(sizes) == 0)
         return np.float64 if coarse or problems.tol.min() < 3e-6 else np.float32
 
     def solve_on_host(self, run: HostRun) -> None:

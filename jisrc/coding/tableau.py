@@ -31,6 +31,7 @@ class Pivoting(NamedTuple):
     codes: Array  # a point on the way there, which keeps to the signs
     signs: Array  # zero for an inactive atom
     entering: Array
+    margins: Array  # by what share of the penalty each atom's correlation must exceed it to enter
 
 
 def apply_update(table: Array, update: tuple[Array, Array, Array]) -> Array:
@@ -39,9 +40,9 @@ def apply_update(table: Array, update: tuple[Array, Array, Array]) -> Array:
     return table * keep[:, None] * keep - column[:, None] * row
 
 
-def choose(state: Pivoting, limit: Array, noise: Array) -> Pivoting:
+def choose(state: Pivoting, penalty: Array, noise: Array) -> Pivoting:
     """Pick the inactive atom that lowers the objective most, unless a sign needs repair."""
-    violation = jnp.maximum(jnp.abs(state.basic) - limit, 0) / limit
+    violation = jnp.maximum(jnp.abs(state.basic) - penalty - penalty * state.margins, 0) / penalty
     gain = violation**2 / jnp.maximum(state.diagonal, noise)
     score = jnp.where(state.signs == 0, gain, jnp.where(state.basic * state.signs < 0, jnp.inf, 0))
     best = jnp.argmax(score).astype(jnp.int32)
@@ -51,7 +52,7 @@ def choose(state: Pivoting, limit: Array, noise: Array) -> Pivoting:
 
 def pivot(state: Pivoting, penalty: Array, noise: Array) -> Pivoting:
     """Move towards the minimum with the entering atom; pivot it in, or a blocking one out."""
-    _, _, diagonal, basic, codes, signs, entering = state
+    _, _, diagonal, basic, codes, signs, entering, margins = state
     table, slots = apply_update(state.table, state.update), jnp.arange(len(codes))
     sign = jnp.sign(basic[entering])
     violation = jnp.where(entering >= 0, basic[entering] - penalty * sign, 0)
@@ -83,6 +84,8 @@ def pivot(state: Pivoting, penalty: Array, noise: Array) -> Pivoting:
         jnp.where(here & leaves, 0, codes),
         jnp.where(here, jnp.where(leaves, 0, sign), signs),
         jnp.where(leaves, entering, REPAIRING),
+        # Rounding alone could swap two near copies for ever, so each such exit raises the bar.
+        jnp.where(here & dependent, 10 * margins, margins),
     )
 
 
@@ -102,7 +105,7 @@ def solve_tableau(
     """
     precision = jnp.finfo(codes.dtype)
     noise = 10 * precision.eps * energies + precision.tiny**0.5
-    signs, zero, limit = jnp.sign(codes), jnp.zeros_like(codes), penalty * (1 + tol)
+    signs, zero = jnp.sign(codes), jnp.zeros_like(codes)
     basic = jnp.where(signs != 0, codes, correlations)
     basic -= jnp.where(signs != 0, correlations - penalty * signs, 0) @ table
     start = Pivoting(
@@ -113,10 +116,11 @@ def solve_tableau(
         codes,
         signs,
         jnp.int32(REPAIRING),
+        zero + jnp.maximum(tol, precision.eps),
     )
     end, pivots = iterate(
-        lambda state: choose(pivot(state, penalty, noise), limit, noise),
-        choose(start, limit, noise),
+        lambda state: choose(pivot(state, penalty, noise), penalty, noise),
+        choose(start, penalty, noise),
         lambda state: state.entering != OPTIMAL,
         max_pivots,
     )

@@ -1,5 +1,6 @@
 """Run a function over many rows with few compilations, bounded memory and every core."""
 
+import functools
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -66,8 +67,13 @@ def for_each_chunk(
 
     if parts == 1:
         return scoped(rows)
-    with ThreadPoolExecutor(workers) as pool:
-        list(pool.map(scoped, np.array_split(rows, parts)))
+    list(_pool(workers, os.getpid()).map(scoped, np.array_split(rows, parts)))
+
+
+@functools.cache
+def _pool(workers: int, process: int) -> ThreadPoolExecutor:
+    """Starting threads takes milliseconds while XLA is busy, so each process keeps its own."""
+    return ThreadPoolExecutor(workers, "jisrc")
 
 
 def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The paper's figures, the learning experiments and the benchmarks. Run them from the checkout."""

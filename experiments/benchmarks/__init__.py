@@ -1,0 +1,1 @@
+"""jisrc beside its peers."""

@@ -1,0 +1,71 @@
+"""Test problems, and NumPy answers to them that share no code with the product."""
+
+import numpy as np
+from scipy.optimize import nnls
+
+# Compiling takes longer than solving, so tests keep to these two dictionaries where they can.
+WIDE, TALL = (40, 20), (12, 80)
+
+
+def make_problem(shape=WIDE, count=8, share=0.7, seed=0, coherence=1.0):
+    """Unit-norm atoms with a common component, as images have, and noisy mixtures of three."""
+    generator = np.random.default_rng(seed)
+    atoms = generator.normal(size=shape) + coherence
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    codes = generator.random((count, shape[0])) * (
+        generator.random((count, shape[0])).argsort() < 3
+    )
+    samples = codes @ atoms + 0.2 * generator.normal(size=(count, shape[1])) / shape[1] ** 0.5
+    samples /= np.linalg.norm(samples, axis=1, keepdims=True)
+    return atoms, samples, generator.random(samples.shape) < share
+
+
+def objective(atoms, samples, mask, tau, codes):
+    codes = np.asarray(codes, float)
+    residual = np.where(mask, samples - codes @ atoms, 0)
+    return np.abs(codes).sum(-1) + tau * (residual**2).sum(-1)
+
+
+def minimum(atoms, samples, mask, tau):
+    """A proven lower bound on each minimum, and within 1e-7 of it.
+
+    The dual is a projection onto a polytope, which Lawson and Hanson reduce to non-negative least
+    squares. The bound holds for any feasible dual point, so SciPy's answer is not taken on trust.
+    """
+    bounds = []
+    for sample, seen, t in zip(samples, mask, np.broadcast_to(tau, len(samples)), strict=True):
+        y, signed = sample[seen], np.vstack([atoms[:, seen], -atoms[:, seen]])
+        if not y.any():
+            bounds.append(0.0)
+            continue
+        penalty, slack = 0.5 / t, signed @ y - 0.5 / t
+        weights = nnls(np.vstack([-signed.T, slack]), np.eye(len(y) + 1)[-1], maxiter=10**6)[0]
+        weights /= 1 - slack @ weights
+        point = y - weights @ signed
+        upper = weights.sum() + t * point @ point
+        used = signed[weights > 0]
+        if len(used):
+            point -= np.linalg.lstsq(used, used @ point - penalty)[0]
+        point *= penalty / max(penalty, (signed @ point).max())
+        bounds.append(2 * t * (point @ y - point @ point / 2))
+        assert upper <= bounds[-1] * (1 + 1e-7)
+    return np.array(bounds)
+
+
+def excess(atoms, samples, mask, tau, codes):
+    """How far each objective is above the minimum, as a share of it."""
+    lowest = minimum(atoms, samples, mask, tau)
+    return (objective(atoms, samples, mask, tau, codes) - lowest) / np.where(lowest > 0, lowest, 1)
+
+
+def assert_certified(solution, atoms, samples, mask, tau, tol=1e-5):
+    true = excess(atoms, samples, mask, tau, solution.codes)
+    assert np.all(solution.converged), solution.gap
+    assert np.all(solution.gap <= tol)
+    assert np.all(true <= tol), true
+    assert_gap_is_a_bound(solution, true)
+
+
+def assert_gap_is_a_bound(solution, true):
+    # The allowance is two float32 roundings of the objective.
+    assert np.all(true <= np.asarray(solution.gap) * (1 + 1e-4) + 2.4e-7), (true, solution.gap)
