@@ -36,7 +36,7 @@ def spams_lasso(cell):
 
 
 def estimator_loop(cell, make):
-    """Fit `make(alpha)`, an estimator in scikit-learn's style, to each sample's observed entries."""
+    """Fit `make(alpha)`, a scikit-learn regressor, to each sample's observed entries."""
 
     def fit(sample, seen):
         return make(1 / (2 * cell.tau * seen.sum())).fit(cell.atoms[:, seen].T, sample[seen]).coef_
@@ -45,7 +45,7 @@ def estimator_loop(cell, make):
 
 
 def fista(cell, judge, most_steps=2**16):
-    """FISTA with gradient restarts under `vmap`, told for free how many steps reach the accuracy."""
+    """FISTA with gradient restarts under `vmap`, told for free how many steps it needs."""
     lipschitz = cell.mask.mean(axis=1) * 1.2 * np.linalg.norm(cell.atoms, 2) ** 2
 
     def solve_one(atoms, sample, mask, rate, steps):

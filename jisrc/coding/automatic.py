@@ -12,6 +12,7 @@ import numpy as np
 from jisrc.coding.active_set import SPARE_SLOTS, ActiveSet
 from jisrc.coding.admm import few_atoms
 from jisrc.coding.engine import CPU_LANES, Stage
+from jisrc.coding.forecast import likely_support
 from jisrc.coding.gram_admm import GramADMM
 from jisrc.coding.graph_admm import GraphADMM
 from jisrc.coding.runs import HostRun
@@ -51,11 +52,11 @@ class Automatic(Solver):
         width = None if complete else gather_width(run)
         pivoting, tall = Pivoting(run, width, complete), few_atoms(atoms, features)
 
-        # On few atoms ADMM beats even a few slots, unless a gather saves many of its flops.
-        sparse = width and (len(rows) < SCOUTS or (6 * width <= features and atoms >= 128))
-        crowded = tall and not sparse
+        # On few atoms ADMM beats even a few slots, if its model has many entries to go by.
+        crowded = tall and len(rows) >= SCOUTS and (complete or (width or features) > 768)
         if not crowded:
-            crowded = not pivoting.try_few_slots(48 if tall else 96, rows, dtype)
+            slots = 48 if likely_support(run.dictionary.atoms, run.problems) <= 25 else 96
+            crowded = not pivoting.try_few_slots(slots, rows, dtype)
         if crowded:
             gram = tall and complete and dtype == np.float32
             stage = admm_stage(atoms, features, len(rows), gram)
@@ -76,7 +77,7 @@ class Pivoting:
         # A Gram row is as long as the dictionary, so it pays only with many features a slot.
         gram = self.complete and self.run.dictionary.atoms.shape[1] >= 6 * slots
         engine = ActiveSet(slots, self.width, gram)
-        # On a CPU, padding costs little here, so one size of chunk serves every batch of two or more.
+        # Padded rows cost little here, so one size of chunk serves all batches of two or more.
         most = 1 if len(self.run.problems.tol) == 1 else 32
         size = chunk_size(2**30, max(self.run.dictionary.atoms.shape), most) if on_cpu() else None
         self.run.apply(Stage(engine), rows, np.float64 if gram else dtype, size)

@@ -56,7 +56,7 @@ def test_equal_masks_share_a_gram_matrix(route):
 
 
 def test_pivoting_takes_over_when_masks_leave_fewer_entries_than_atoms(route):
-    problem = *make_problem(TALL, share=0.08), 1e4
+    problem = *make_problem((12, 800), share=0.008), 1e4
     assert_certified(jisrc.solve(*problem), *problem)
     assert [type(engine).__name__ for engine in route[:2]] == ["GramADMM", "ActiveSet"]
 
