@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.engine import Engine, Progress
+from jisrc.coding.engine import Engine, Progress, Stage
 from jisrc.coding.lasso import Dual, Estimate, Problem, certify, optimum_floor, unsolved
 from jisrc.coding.tableau import solve_tableau, tableau_rows
 from jisrc.coding.views import EntryView, GramView, gathered
@@ -76,9 +76,11 @@ class ActiveSet(Engine):
             return derive_products
         return derive_transposed if self.width else derive_norms
 
-    def run(self, shared: Any, problems: Problem, codes: Array, patience: Array) -> Progress:
+    def run(
+        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
+    ) -> Progress:
         """A sample's whole solution is one step of the batch, so its tableau stays in cache."""
-        atoms, (norms, matrix) = shared
+        norms, matrix = derived
         products = (
             jax.vmap(matvec, (None, 0))(atoms, problems.sample.values) if self.complete else None
         )

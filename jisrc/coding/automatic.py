@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from jisrc.coding.active_set import SPARE_SLOTS, ActiveSet
-from jisrc.coding.admm import few_atoms
-from jisrc.coding.engine import CPU_LANES, Stage
+from jisrc.coding.admm import ADMM, few_atoms
+from jisrc.coding.engine import CPU_LANES, Engine, Stage
 from jisrc.coding.forecast import likely_support
 from jisrc.coding.gram_admm import GramADMM
 from jisrc.coding.graph_admm import GraphADMM
@@ -43,6 +43,9 @@ class Automatic(Solver):
         middle = [Stage(ActiveSet(256))] if most > 384 else []
         return [Stage(ActiveSet(96)), admm_stage(atoms, features, CPU_LANES), *middle, last]
 
+    def unrolled(self, atoms: int, features: int) -> Engine:
+        return ADMM().unrolled(atoms, features)
+
     def solve_on_host(self, run: HostRun) -> None:
         atoms, features = run.dictionary.atoms.shape
         rows, dtype = run.pending(), self.precision(run)
@@ -62,6 +65,10 @@ class Automatic(Solver):
             stage = admm_stage(atoms, features, len(rows), gram)
             run.apply(stage, run.pending(), np.float64 if gram else dtype)
         pivoting.finish(dtype)
+
+    def finish(self, run: HostRun) -> None:
+        """Certify what ADMM left pending."""
+        Pivoting(run, gather_width(run), False).finish(self.precision(run))
 
 
 class Pivoting:

@@ -1,5 +1,7 @@
 """What an engine is, and how one takes over from another."""
 
+import dataclasses
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,7 +11,7 @@ import jax.numpy as jnp
 from jisrc.coding.lasso import Estimate, Problem
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import on_cpu
-from jisrc.core.loops import iterate_batch, select
+from jisrc.core.loops import iterate_batch, repeat, select
 
 # How many samples advance together.
 CPU_LANES, ACCELERATOR_LANES = 16, 1024
@@ -18,10 +20,11 @@ FEWEST_STEPS = 3
 
 
 class Stage(NamedTuple):
-    """An engine's turn. `patience[support]` is the next stage's cost in this one's steps."""
+    """An engine's turn."""
 
     engine: "Engine"
-    patience: Array = None
+    patience: Array = None  # for each size of support, the next stage's cost in this one's steps
+    opening: dict[str, Array] | None = None  # a schedule's settings, for the first steps
 
 
 class Progress(NamedTuple):
@@ -61,23 +64,51 @@ class Engine:
         """The certified answer of a state."""
         return state.estimate
 
-    def run(self, shared: Any, problems: Problem, codes: Array, patience: Array) -> Progress:
-        """Step each problem until it is finished, or would take more than its `patience`."""
+    def defaults(self) -> dict[str, Array]:
+        """The settings besides ρ that a schedule can give this engine, as they are for one step."""
+        return {}
+
+    def with_settings(self, settings: dict[str, Array], states: Any) -> tuple["Engine", Any]:
+        """The engine and the states with which to take one step of a schedule."""
+        known = {name: settings[name] for name in ("rho", *self.defaults()) if name in settings}
+        return dataclasses.replace(self, **known), states  # type: ignore[type-var]
+
+    def scheduled_step(
+        self, atoms: Array, derived: Any, problems: Problem, states: Any, settings: dict[str, Array]
+    ) -> Any:
+        """Step a whole batch with one step's `settings`."""
+        settings = jax.tree.map(lambda value: value.astype(atoms.dtype), settings)
+        engine, states = self.with_settings(settings, states)
+        shared = engine.share(atoms, derived, problems)
+        return jax.vmap(engine.step, (None, 0, 0))(shared, problems, states)
+
+    def run(
+        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
+    ) -> Progress:
+        """Step each problem until it is finished, or would take more than the stage's patience."""
+        shared = self.share(atoms, derived, problems)
+        lanes = min(len(codes), CPU_LANES if on_cpu() else ACCELERATOR_LANES)
+        states = jax.lax.map(
+            lambda row: self.start(shared, *row), (problems, codes), batch_size=lanes
+        )
+
+        def open_with(carry: tuple[Any, Array], settings: dict[str, Array]) -> tuple[Any, Array]:
+            states, steps = carry
+            going = (steps < problems.max_steps) & (jax.vmap(self.urgency)(problems, states) > 0)
+            stepped = self.scheduled_step(atoms, derived, problems, states, settings)
+            return jax.vmap(select)(going, stepped, states), steps + going
 
         def urgency(problem: Problem, state: Any, steps: Array) -> Array:
             allowed = steps < problem.max_steps
-            if patience is not None:
-                allowed &= worth_going_on(state.estimate, problem.tol, steps, patience)
+            if stage.patience is not None:
+                allowed &= worth_going_on(state.estimate, problem.tol, steps, stage.patience)
             return jnp.where(allowed, self.urgency(problem, state), 0)
 
-        lanes = min(len(codes), CPU_LANES if on_cpu() else ACCELERATOR_LANES)
-        states, steps = iterate_batch(
-            lambda problem, state: self.step(shared, problem, state),
-            problems,
-            jax.lax.map(lambda row: self.start(shared, *row), (problems, codes), batch_size=lanes),
-            urgency,
-            lanes,
-        )
+        steps = jnp.zeros_like(problems.max_steps)
+        if stage.opening is not None:
+            states, steps = repeat(open_with, (states, steps), stage.opening)
+        step = functools.partial(self.step, shared)
+        states, steps = iterate_batch(step, problems, states, urgency, lanes, steps)
         return Progress(jax.vmap(self.finish, (None, 0, 0))(shared, problems, states), steps)
 
 
@@ -98,9 +129,9 @@ def improve(
     stage: Stage, atoms: Array, derived: Any, problems: Problem, progress: Progress
 ) -> Progress:
     """Run an engine on the pending problems of a batch, and keep what it does better."""
-    (engine, patience), (old, steps) = stage, progress
+    old, steps = progress
     left = jnp.where(pending(problems, progress), problems.max_steps - steps, 0)
     problems = problems._replace(max_steps=left)
-    new, taken = engine.run(engine.share(atoms, derived, problems), problems, old.codes, patience)
+    new, taken = stage.engine.run(stage, atoms, derived, problems, old.codes)
     better = (taken > 0) & ((new.gap < old.gap) | (new.objective < old.objective))
     return Progress(jax.vmap(select)(better, new, old), steps + taken)

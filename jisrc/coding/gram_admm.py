@@ -83,12 +83,18 @@ class GramADMM(Engine):
 
     rho: Array = None
     relaxation: Array = 1.8
+    curvature: Array = 1.0
+    shrinkage: Array = 1.0
     inner_steps: int = static(24)
     complete: bool = static(False)
 
     @property
     def derive(self) -> Callable[[Array], Gram]:  # type: ignore[override]
         return derive_gram if self.complete else derive_gram_and_columns
+
+    def defaults(self) -> dict[str, Array]:
+        relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
+        return {"relaxation": relaxation, "curvature": self.curvature, "shrinkage": self.shrinkage}
 
     def share(self, atoms: Array, derived: Gram, problems: Problem) -> Shared:
         rho = self.suggest_rho(derived, problems) if self.rho is None else self.rho
@@ -115,34 +121,19 @@ class GramADMM(Engine):
         """Anchor the model at the best multiple of the mean atom, where it errs less than at 0."""
         gram, sample = shared.gram, problem.sample
         zero, floor = jnp.zeros_like(codes), optimum_floor(problem, gram.norms)
-        if self.complete:
-            products = gram.scales * matvec(shared.atoms, sample.values)
-            view = GramView(None, products, sample.values @ sample.values)
-            return State(
-                unsolved(codes),
-                zero,
-                zero,
-                zero,
-                products,
-                zero,
-                zero,
-                jnp.ones_like(floor),
-                floor,
-                view,
-            )
-        curvature = jnp.maximum(sample.mask.mean(dtype=codes.dtype), 1e-6)
+        share = jnp.maximum(sample.mask.mean(dtype=codes.dtype), 1e-6)
         mean = sample.restrict(gram.mean)
-        multiple = mean @ sample.values / (mean @ mean + 1e-3 * curvature)
-        correlations = gram.scales * matvec(shared.atoms, sample.values - multiple * mean)
+        multiple = 0.0 if self.complete else mean @ sample.values / (mean @ mean + 1e-3 * share)
         anchor = zero + multiple / len(codes)
-        return State(
-            unsolved(codes), zero, zero, anchor, correlations, zero, zero, curvature, floor, None
-        )
+        products = gram.scales * matvec(shared.atoms, sample.values - multiple * mean)
+        view = GramView(None, products, sample.values @ sample.values) if self.complete else None
+        return State(unsolved(codes), zero, zero, anchor, products, zero, zero, share, floor, view)
 
     def step(self, shared: Shared, problem: Problem, state: State) -> State:
         gram = shared.gram
-        relaxations = jnp.broadcast_to(self.relaxation, self.inner_steps)
-        codes, subgradient = solve_model(shared, problem.penalty, state, relaxations)
+        model = state._replace(curvature=self.curvature * state.curvature)
+        penalty, relaxations = self.shrinkage * problem.penalty, self.defaults()["relaxation"]
+        codes, subgradient = solve_model(shared, penalty, model, relaxations)
         if state.view is None:
             residual = residual_of(gram.columns, problem.sample, codes * gram.scales)
             misfit, at_codes = residual @ residual, gram.scales * matvec(shared.atoms, residual)

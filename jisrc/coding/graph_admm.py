@@ -56,30 +56,27 @@ class GraphADMM(Engine):
 
     rho: Array = None
     relaxation: Array = 1.8
+    shrinkage: Array = 1.0
     inner_steps: int = static(10)
 
     derive = staticmethod(derive_projector)
+
+    def defaults(self) -> dict[str, Array]:
+        relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
+        return {"relaxation": relaxation, "shrinkage": self.shrinkage}
 
     def start(self, shared: tuple[Array, Projector], problem: Problem, codes: Array) -> State:
         values, zero = problem.sample.values, jnp.zeros_like(codes)
         share = safe_ratio(problem.penalty, row_norms(values) * shared[1].norms.mean(), 1)
         rho = jnp.clip(30 * share, 1e-6, 1)
-        return State(
-            unsolved(codes),
-            zero,
-            zero,
-            values,
-            jnp.zeros_like(values),
-            zero,
-            rho,
-            jnp.ones_like(rho) / 2,
-        )
+        force, hurry = jnp.zeros_like(values), jnp.full_like(rho, 0.5)
+        return State(unsolved(codes), zero, zero, values, force, zero, rho, hurry)
 
     def step(self, shared: tuple[Array, Projector], problem: Problem, state: State) -> State:
         (atoms, projector), sample = shared, problem.sample
         rho = state.rho if self.rho is None else jnp.asarray(self.rho, atoms.dtype)
         scales, stiffness = projector.scales, rho / BALANCE
-        threshold = problem.penalty * scales / rho
+        threshold = self.shrinkage * problem.penalty * scales / rho
 
         def proximal(code_point: Array, fit_point: Array) -> tuple[Array, Array]:
             residual = sample.restrict(sample.values - fit_point) * stiffness / (1 + stiffness)
@@ -90,11 +87,8 @@ class GraphADMM(Engine):
             codes, fit = proximal(code_point, fit_point)
             code_goal, fit_goal = 2 * codes - code_point, 2 * fit - fit_point
             # Correcting the last projection keeps the inverse's error out of the fixed point.
-            error = (
-                fit_goal
-                - BALANCE * force
-                - matvec(projector.columns, scales * (code_goal + lifted))
-            )
+            last_fit = matvec(projector.columns, scales * (code_goal + lifted))
+            error = fit_goal - BALANCE * force - last_fit
             force += matvec(projector.inverse, error)
             lifted = scales * matvec(atoms, force)
             code_point += relaxation * (code_goal + lifted - codes)
@@ -102,32 +96,23 @@ class GraphADMM(Engine):
             return code_point, fit_point, force, lifted
 
         before = sample.restrict(sample.values - state.fit)
-        code_point, fit_point, force, lifted = repeat(
-            admm_step,
-            (
-                state.codes + state.subgradient / rho,
-                state.fit - before / stiffness,
-                state.force / rho,
-                state.lifted / rho,
-            ),
-            jnp.broadcast_to(self.relaxation, self.inner_steps).astype(atoms.dtype),
-        )
+        points = state.codes + state.subgradient / rho, state.fit - before / stiffness
+        start = *points, state.force / rho, state.lifted / rho
+        relaxations = self.defaults()["relaxation"].astype(atoms.dtype)
+        code_point, fit_point, force, lifted = repeat(admm_step, start, relaxations)
         codes, fit = proximal(code_point, fit_point)
-        subgradient, residual = rho * (code_point - codes), sample.restrict(sample.values - fit)
-        estimate = assess(
-            atoms, projector.columns, projector.norms, problem, scales * codes, residual
-        )
+        subgradient, after = rho * (code_point - codes), sample.restrict(sample.values - fit)
+        estimate = assess(atoms, projector.columns, projector.norms, problem, scales * codes, after)
+        new = State(estimate, codes, subgradient, fit, rho * force, rho * lifted, rho, state.hurry)
+        return adapt_rho(state, new, after - before) if self.rho is None else new
 
-        # ρ follows how far the multipliers moved for each unit that the codes and the fit moved.
-        dual_move = _squared(subgradient - state.subgradient) + BALANCE * _squared(
-            residual - before
-        )
-        primal_move = _squared(codes - state.codes) + _squared(fit - state.fit) / BALANCE
-        wanted = safe_sqrt(safe_ratio(dual_move, primal_move * rho**2, 1))
-        adapted = rho * jnp.clip(wanted, 0.1, 10) ** state.hurry
-        return State(
-            estimate, codes, subgradient, fit, rho * force, rho * lifted, adapted, 0.9 * state.hurry
-        )
+
+def adapt_rho(old: State, new: State, residual_move: Array) -> State:
+    """ρ follows how far the multipliers moved for each unit that the codes and the fit moved."""
+    dual_move = _squared(new.subgradient - old.subgradient) + BALANCE * _squared(residual_move)
+    primal_move = _squared(new.codes - old.codes) + _squared(new.fit - old.fit) / BALANCE
+    factor = jnp.clip(safe_sqrt(safe_ratio(dual_move, primal_move * new.rho**2, 1)), 0.1, 10)
+    return new._replace(rho=new.rho * factor**new.hurry, hurry=0.9 * new.hurry)
 
 
 def _squared(vector: Array) -> Array:

@@ -11,6 +11,7 @@ at least θ·sample − ½‖θ‖².
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.linalg import matvec, safe_ratio
@@ -68,7 +69,9 @@ def certify(
     `norms` are those of the atoms of `codes`, `misfit` is the squared norm of a freshly computed
     residual, and `floor` comes from `optimum_floor`. Whatever is not finite gets an infinite gap.
     """
-    penalty, eps = problem.penalty, jnp.finfo(codes.dtype).eps
+    # Only the codes carry a derivative; the infinities here would turn a zero one into NaN.
+    kept, penalty, eps = codes, lax.stop_gradient(problem.penalty), jnp.finfo(codes.dtype).eps
+    codes, norms, misfit, dual = lax.stop_gradient((codes, norms, misfit, dual))
     scale = penalty / jnp.maximum(dual.largest, penalty)
     sizes = jnp.abs(codes)
     # One reduction for the three sums; the second has no term below zero, so nothing cancels.
@@ -86,7 +89,7 @@ def certify(
     sound = (objective < jnp.inf) & (gap >= 0) & (minimum > jnp.finfo(codes.dtype).tiny / eps**2)
     support = jnp.count_nonzero(codes).astype(jnp.int32)
     return Estimate(
-        codes, jnp.where(sound, objective, jnp.inf), jnp.where(sound, gap, jnp.inf), support
+        kept, jnp.where(sound, objective, jnp.inf), jnp.where(sound, gap, jnp.inf), support
     )
 
 
@@ -95,6 +98,7 @@ def optimum_floor(problem: Problem, norms: Array) -> Array:
 
     A blank sample's minimum is zero, and it gets infinity so that the zero code's gap is zero.
     """
+    problem, norms = lax.stop_gradient((problem, norms))
     energy = problem.sample.values @ problem.sample.values
     scale = jnp.minimum(1, safe_ratio(problem.penalty, jnp.sqrt(energy) * norms.max(), 1))
     return jnp.where(problem.sample.values.any(), energy * scale * (1 - scale / 2), jnp.inf)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jisrc.coding.engine import Engine, Stage
 from jisrc.coding.lasso import Estimate, Problem, assess, unsolved
@@ -27,8 +28,17 @@ class Spectrum(NamedTuple):
     squares: Array
 
     def ridge_solve(self, vector: Array, weight: Array = 1.0) -> Array:
-        """(weight AᵀA + I)⁻¹ vector."""
-        return vector - self.basis @ (vector @ self.basis * (1 - 1 / (1 + weight * self.squares)))
+        """(weight AᵀA + I)⁻¹ vector, with no derivative of the SVD, which ties make infinite."""
+
+        def solve(_: Any, target: Array) -> Array:
+            return target - self.basis @ (
+                target @ self.basis * (1 - 1 / (1 + weight * self.squares))
+            )
+
+        def multiply(codes: Array) -> Array:
+            return codes + weight * (self.columns @ codes) @ self.columns
+
+        return lax.custom_linear_solve(multiply, vector, solve, symmetric=True)
 
 
 class Variables(NamedTuple):
@@ -48,7 +58,7 @@ class Variables(NamedTuple):
 
 
 def derive_spectrum(atoms: Array) -> Spectrum:
-    basis, values, _ = jnp.linalg.svd(atoms, full_matrices=False)
+    basis, values, _ = jnp.linalg.svd(lax.stop_gradient(atoms), full_matrices=False)
     return Spectrum(atoms.T, row_norms(atoms), basis, values**2)
 
 
@@ -125,6 +135,11 @@ class PaperADMM(_Published):
         state = ascend(state._replace(w=w, e=e, u=u, z=z, y=y, fit=fit))
         return state._replace(rho=jnp.minimum(self.growth * rho, self.rho_max).astype(rho.dtype))
 
+    def with_settings(
+        self, settings: dict[str, Array], states: Variables
+    ) -> tuple[Engine, Variables]:
+        return self, states._replace(rho=jnp.full_like(states.rho, settings["rho"]))
+
     def urgency(self, problem: Problem, state: Variables) -> Array:
         limit = self.epsilon
         if state.y.dtype != jnp.float64:
@@ -168,6 +183,7 @@ class TwoBlockADMM(_Published):
         self, shared: tuple[Array, Spectrum], problem: Problem, state: TwoBlockState
     ) -> TwoBlockState:
         (atoms, spectrum), v = shared, state.variables
+        v = v._replace(rho=jnp.asarray(self.rho, v.rho.dtype))
         w = soft_threshold(v.u - v.lambda2 / v.rho, 1 / v.rho)
         z = (v.fit + v.e + v.y - (v.lambda1 + v.lambda3) / v.rho) / 2
         # Putting (16) into the Lagrangian leaves a ridge problem in u alone.

@@ -6,12 +6,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jisrc.coding.automatic import Automatic
+from jisrc.coding.derivative import as_optimum
 from jisrc.coding.dictionary import Dictionary, prepare
 from jisrc.coding.engine import Progress
 from jisrc.coding.lasso import Problem
+from jisrc.coding.opening import Opened
 from jisrc.coding.runs import HostRun, run_traced
+from jisrc.coding.schedule import Schedule
 from jisrc.coding.solution import Solution
 from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_positive, check_shape, is_traced, namespace, real_array
@@ -30,10 +34,12 @@ def solve(
     tol: Any = DEFAULT_TOL,
     max_steps: Any = None,
     solver: Solver | None = None,
+    schedule: Schedule | None = None,
 ) -> Solution:
     """Minimise ‖w‖₁ + τ ‖mask ⊙ (sample − w @ atoms)‖² for each sample. Nothing is rescaled.
 
-    This is (7) of Shi, Zheng and Yang (2015). It works under `jax.jit` and `jax.vmap`.
+    This is (7) of Shi, Zheng and Yang (2015). It works under `jax.jit` and `jax.vmap`, and
+    `jax.grad` and `jax.jvp` give the optimum's derivative in τ, the samples and the atoms.
 
     Args:
         dictionary: Atoms as rows, or what `prepare` made of them.
@@ -43,6 +49,7 @@ def solve(
         tol: The relative duality gap at which a sample has converged.
         max_steps: The most steps for one sample. By default the solver sets it.
         solver: `ADMM()`, `PaperADMM()` or `TwoBlockADMM()` in place of the default.
+        schedule: Settings for ADMM's first steps, after which it carries on as usual.
 
     Raises:
         ValueError: For a wrong shape, an observed infinity or τ ≤ 0. Traced values cannot be
@@ -53,22 +60,31 @@ def solve(
     """
     dictionary = prepare(dictionary)
     observed = observe_for(dictionary, samples, mask)
-    solver = Automatic() if solver is None else solver
-    if not isinstance(solver, Solver):
-        raise TypeError(f"solver must be an instance such as jisrc.ADMM(), got {solver!r}")
+    solver = choose_solver(solver)
+    if schedule is not None:
+        solver = Opened(solver, schedule.settings())
     if max_steps is None:
         max_steps = solver.default_max_steps(*dictionary.atoms.shape)
     problems = pose(dictionary, observed, tau, tol, max_steps)
     solver.check(problems)
     if is_traced(dictionary, problems, solver):
         atoms, problems = on_device(dictionary, problems)
-        progress = run_traced(solver.stages(*atoms.shape), atoms, problems)
+        best, steps = run_traced(*lax.stop_gradient((solver.stages(*atoms.shape), atoms, problems)))
+        codes = as_optimum(best.codes, atoms, problems.sample, problems.penalty)
+        progress = Progress(best._replace(codes=codes), steps)
     else:
         run = HostRun(dictionary, problems)
         if len(problems.tol):
             solver.solve_on_host(run)
         progress = run.progress
     return present(dictionary.atoms, observed, problems, progress)
+
+
+def choose_solver(solver: Solver | None) -> Solver:
+    """The user's solver, or the default."""
+    if solver is not None and not isinstance(solver, Solver):
+        raise TypeError(f"solver must be an instance such as jisrc.ADMM(), got {solver!r}")
+    return Automatic() if solver is None else solver
 
 
 def observe_for(dictionary: Dictionary, samples: Any, mask: Any) -> Observed:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from jisrc.coding.engine import Stage
+from jisrc.coding.engine import Engine, Stage
 from jisrc.coding.forecast import working_precision
 from jisrc.coding.lasso import Problem
 from jisrc.coding.runs import HostRun
@@ -14,6 +14,10 @@ class Solver:
     def stages(self, atoms: int, features: int) -> list[Stage]:
         """The engines to run in turn, chosen from the dictionary's shape alone."""
         raise NotImplementedError
+
+    def unrolled(self, atoms: int, features: int) -> Engine:
+        """The engine whose steps a schedule sets."""
+        return self.stages(atoms, features)[0].engine
 
     def default_max_steps(self, atoms: int, features: int) -> int:
         """The step limit when the caller gives none."""

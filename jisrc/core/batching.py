@@ -83,7 +83,7 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtyp
     """
     count = len(jax.tree.leaves(rows)[0])
     if is_traced(rows):
-        return _map_traced(function, rows, count, chunk_size(2**30, row_numbers, most=512))
+        return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
     size = chunk_size(count, row_numbers)
     results = {}
 
@@ -106,7 +106,9 @@ def map_samples(function: Callable[[Any], Any], rows: Any, row_numbers: int, dty
     return jax.tree.map(lambda leaf: leaf.reshape(batch + leaf.shape[1:]), results)
 
 
-def _map_traced(function: Callable[[Any], Any], rows: Any, count: int, most: int) -> Any:
+def map_traced(function: Callable[[Any], Any], rows: Any, most: int) -> Any:
+    """Apply `function` inside a trace to even chunks of at most `most` rows, in turn."""
+    count = len(jax.tree.leaves(rows)[0])
     if 0 < count <= most:
         return function(rows)
     chunks = -(-count // most)

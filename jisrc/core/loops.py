@@ -32,15 +32,16 @@ def iterate_batch(
     states: State,
     urgency: Callable[[Any, State, Array], Array],
     lanes: int,
+    counts: Array = 0,
 ) -> tuple[State, Array]:
     """Step each row's state until its `urgency(row, state, count)` is zero.
 
     A plain `vmap` of a loop makes every row pay for the slowest. Here each pass takes the `lanes`
     most urgent rows and steps them under `vmap`, so a row that has finished gives up its lane.
-    Returns the states and each row's count of steps.
+    Returns the states and each row's count of steps, which starts from `counts`.
     """
     size = len(jax.tree.leaves(states)[0])
-    counts = jnp.zeros(size, jnp.int32)
+    counts += jnp.zeros(size, jnp.int32)
 
     def advance(row: Any, state: State, count: Array, need: Array) -> tuple[State, Array, Array]:
         new = step(row, state)

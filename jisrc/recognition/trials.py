@@ -1,23 +1,39 @@
 """Set up a trial: split labelled rows, hide entries, and scale what is left."""
 
+from typing import Any
+
 import numpy as np
 
+from jisrc.core.arrays import Array, namespace, real_array
 from jisrc.core.observed import Observed
 
 
 def split_by_class(
     labels: np.ndarray, train_share: float, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Random training and test indices, with `train_share` of each class, rounded, in training."""
+    """Random ascending training and test indices, with about `train_share` of each class training.
+
+    Each class has a row in training, and one in the test if it has two.
+    """
     train = np.zeros(len(labels), bool)
     for name in np.unique(labels):
         members = generator.permutation(np.flatnonzero(labels == name))
-        train[members[: max(1, round(train_share * len(members)))]] = True
+        count = min(int(train_share * len(members) + 0.5), len(members) - 1)
+        train[members[: max(1, count)]] = True
     return np.flatnonzero(train), np.flatnonzero(~train)
 
 
-def estimated_norms(rows: Observed) -> np.ndarray:
+def check_shares(p: Any) -> np.ndarray:
+    """One or more probabilities that an entry is observed, as a flat array."""
+    shares = real_array("p", p).ravel()
+    if not len(shares) or not ((shares > 0) & (shares <= 1)).all():
+        raise ValueError(f"p must be above 0 and at most 1, got {p}")
+    return shares
+
+
+def estimated_norms(rows: Observed) -> Array:
     """Each row's norm as its observed entries suggest it, as a column; 1 for a blank row."""
+    xp = namespace(rows)
     share = rows.mask.mean(axis=-1, keepdims=True)
-    norms = np.linalg.norm(rows.values, axis=-1, keepdims=True)
-    return np.where(norms > 0, norms / np.sqrt(np.where(norms > 0, share, 1)), 1)
+    norms = xp.linalg.norm(rows.values, axis=-1, keepdims=True)
+    return xp.where(norms > 0, norms / xp.sqrt(xp.where(norms > 0, share, 1)), 1)

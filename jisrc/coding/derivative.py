@@ -1,0 +1,78 @@
+"""The derivative of the optimal codes, from the optimality condition and not from the steps.
+
+On its support S an optimal code has atoms_S @ residual = penalty × sign(code_S). While S stays the
+same, differentiating that gives one linear system in the masked Gram matrix of S.
+"""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from jisrc.core.arrays import Array
+from jisrc.core.batching import absorbing_vmap, map_traced
+from jisrc.core.compilation import compiled, on_cpu
+from jisrc.core.linalg import positive_inverse, safe_ratio, safe_sqrt
+from jisrc.core.observed import Observed
+
+REFINEMENTS = 6
+
+
+@jax.custom_jvp
+def as_optimum(codes: Array, atoms: Array, samples: Observed, penalty: Array) -> Array:
+    """A batch of `codes` unchanged, with the derivative that the optimum has in the other three."""
+    return codes
+
+
+@as_optimum.defjvp
+def _as_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    codes, (_, of_atoms, of_samples, of_penalty) = as_optimum(*primals), tangents
+    return codes, _tangent(codes, *primals[1:3], of_atoms, of_samples.values, of_penalty)
+
+
+@compiled
+def _tangent(
+    codes: Array,
+    atoms: Array,
+    samples: Observed,
+    of_atoms: Array,
+    of_values: Array,
+    of_penalty: Array,
+) -> Array:
+    support, residuals = codes != 0, samples.restrict(samples.values - codes @ atoms)
+    pull = residuals @ of_atoms.T + samples.restrict(of_values - codes @ of_atoms) @ atoms.T
+    pull -= of_penalty[:, None] * jnp.sign(codes)
+
+    def masked_gram(vectors: Array) -> Array:
+        return support * (samples.restrict((support * vectors) @ atoms) @ atoms.T)
+
+    def solve(_: object, targets: Array) -> Array:
+        return absorbing_vmap(_solve_on_supports)(atoms, (samples.mask, support, targets))
+
+    return support * lax.custom_linear_solve(masked_gram, support * pull, solve, symmetric=True)
+
+
+def _solve_on_supports(atoms: Array, rows: tuple[Array, Array, Array]) -> Array:
+    """A few samples at a time, in the least of a few sizes that holds their supports."""
+    sizes = [size for size in (32, 128, 512) if 1.5 * size < len(atoms)] + [len(atoms)]
+    branches = [jax.vmap(functools.partial(_solve_on_support, atoms, size)) for size in sizes]
+
+    def solve_chunk(chunk: tuple[Array, Array, Array]) -> Array:
+        return lax.switch(jnp.sum(chunk[1].sum(axis=1).max() > jnp.array(sizes)), branches, *chunk)
+
+    return map_traced(solve_chunk, rows, 2 if on_cpu() else 32)
+
+
+def _solve_on_support(atoms: Array, size: int, mask: Array, support: Array, target: Array) -> Array:
+    used, chosen = lax.top_k(support.astype(jnp.float32), size)
+    rows = atoms[chosen] * mask
+    gram = rows @ rows.T
+    scales = used * safe_ratio(1.0, safe_sqrt(jnp.diagonal(gram)))
+    gram, goal = gram * scales * scales[:, None], scales * target[chosen]
+    # Repeated atoms make the matrix singular. A ridge keeps the answer finite, and refinement
+    # takes its bias out again everywhere else.
+    ridge = jnp.where(used > 0, 2 * size**0.5 * jnp.finfo(gram.dtype).eps, 1)
+    inverse = positive_inverse(gram + jnp.diag(ridge))
+    answer = lax.fori_loop(0, REFINEMENTS, lambda _, x: x + inverse @ (goal - gram @ x), 0 * goal)
+    return jnp.zeros_like(target).at[chosen].set(scales * answer)

@@ -1,0 +1,209 @@
+"""Learn τ and a schedule, together or apart, from a validation loss."""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+import optax
+
+from jisrc.coding.schedule import Schedule
+from jisrc.coding.solve import DEFAULT_TAU
+from jisrc.coding.solver import Solver
+from jisrc.core.arrays import check_positive
+from jisrc.tuning import losses
+from jisrc.tuning.descent import History, Parameters, descend
+from jisrc.tuning.losses import LOSSES, Loss
+from jisrc.tuning.objective import Objective
+from jisrc.tuning.validation import Validation, hold_out
+
+
+class Learned(NamedTuple):
+    """The best parameters that learning saw.
+
+    Attributes:
+        tau: τ.
+        schedule: The schedule, or None if the solver ran to convergence.
+        temperature: Of the softmax over class residuals, for the classification loss.
+        loss: The validation loss with these parameters.
+        converged_loss: The same with the solver run to convergence. If it is much higher, τ was
+            rewarded for the schedule's stopping early; learn τ with no schedule then.
+        history: The loss and the parameters along the way.
+    """
+
+    tau: float
+    schedule: Schedule | None
+    temperature: float
+    loss: float
+    converged_loss: float
+    history: History
+
+
+def learn(
+    validation: Validation,
+    loss: str | Loss = "classification",
+    *,
+    tau: float = DEFAULT_TAU,
+    schedule: Schedule | int | None = None,
+    parameters: Collection[str] = ("tau", "schedule"),
+    solver: Solver | None = None,
+    optimizer: optax.GradientTransformation | None = None,
+    iterations: int | None = None,
+    batch_size: int = 32,
+    seed: int = 0,
+    progress: Callable[[int, int], Any] | None = None,
+) -> Learned:
+    """Lower a validation loss by gradient descent on the logs of τ and of a schedule's settings.
+
+    Args:
+        validation: From `hold_out`, or the caller's own.
+        loss: "classification", "completion", "optimum" or a function `(codes, batch, model)`.
+        tau: Where τ starts, or stays.
+        schedule: Where the schedule starts, or its number of steps. These steps are unrolled. With
+            None the solver converges, and τ's gradient comes from implicit differentiation.
+        parameters: What to learn: "tau", and "schedule" or single settings such as "rho".
+        solver: Whose steps are unrolled: `ADMM()` by default, or `PaperADMM()`.
+        optimizer: By default Adam, with a cosine decay.
+        iterations: By default 100 with a schedule, and 15 without.
+        batch_size: The samples in each iteration, with a schedule. Without, each has them all.
+        seed: Of the minibatches.
+        progress: Called with the iterations done and their total.
+    """
+    check_positive("tau", tau)
+    check_positive("batch_size", batch_size)
+    if not callable(loss) and loss not in LOSSES:
+        raise ValueError(f"loss must be a function or one of {', '.join(LOSSES)}, got {loss!r}")
+    loss = loss if callable(loss) else LOSSES[loss]
+    names = {parameters} if isinstance(parameters, str) else set(parameters)
+    if loss is losses.optimum and ("tau" in names or schedule is None):
+        raise ValueError("the loss 'optimum' is for a schedule at a fixed τ; see learn_schedule")
+    objective = Objective(validation, loss, solver, tau)
+    start = starting_point(objective, tau, schedule, "tau" in names)
+    free = free_names(names, start) | ({"temperature"} if loss is losses.classification else set())
+    fixed = {name: value for name, value in start.items() if name not in free}
+
+    count, generator = len(objective.observed.mask), np.random.default_rng(seed)
+    if iterations is None:
+        iterations = 15 if schedule is None else 100
+    check_positive("iterations", iterations)
+
+    def gradient(values: Parameters) -> Any:
+        if schedule is None:
+            return objective.converged(values, fixed, gradient=True)
+        return objective.unrolled(
+            values, fixed, generator.permutation(count)[:batch_size], gradient=True
+        )
+
+    best, history = descend(
+        {name: start[name] for name in free},
+        gradient,
+        None
+        if schedule is None
+        else lambda values: objective.unrolled(values, fixed, np.arange(count)),
+        optimizer or default_optimizer(free, iterations, schedule is None),
+        iterations,
+        progress,
+    )
+    settings, lowest = fixed | best, float(np.nanmin(history.loss))
+    scalars = {name: settings.pop(name) for name in ("tau", "temperature")}
+    converged = lowest if schedule is None else float(objective.converged({}, scalars))
+    learned = None if schedule is None else Schedule(**settings)
+    return Learned(
+        float(scalars["tau"]), learned, float(scalars["temperature"]), lowest, converged, history
+    )
+
+
+def learn_schedule(
+    dictionary: Any,
+    samples: Any,
+    mask: Any = None,
+    tau: float = DEFAULT_TAU,
+    steps: int = 8,
+    **options: Any,
+) -> Schedule:
+    """The schedule of `steps` steps that brings samples like these nearest to their optimum.
+
+    The samples must not be atoms of the dictionary. `options` are those of `learn`.
+    """
+    options = {"parameters": "schedule"} | options
+    learned = learn(
+        Validation(dictionary, samples, mask), "optimum", tau=tau, schedule=steps, **options
+    )
+    assert learned.schedule is not None
+    return dataclasses.replace(learned.schedule, history=learned.history)
+
+
+def learn_tau(
+    rows: Any,
+    labels: Any = None,
+    p: float | Sequence[float] = (0.1, 0.3, 0.5, 0.7),
+    *,
+    seed: int = 0,
+    **options: Any,
+) -> Learned:
+    """τ for samples with the share `p` observed, from complete training `rows` alone.
+
+    With `labels` it is learned for classification, else for completion. `options` are those of
+    `learn`.
+    """
+    options = {"loss": "completion" if labels is None else "classification"} | options
+    return learn(hold_out(rows, labels, p, seed=seed), seed=seed, **options)
+
+
+def starting_point(
+    objective: Objective, tau: float, schedule: Schedule | int | None, moves: bool
+) -> Parameters:
+    """Every parameter's first value. `moves` says whether τ is to be learned."""
+    if moves:
+        # A τ that leaves the codes at zero has no gradient, so start no lower than twice that.
+        largest = np.abs(objective.observed.values @ objective.dictionary.atoms.T).max(axis=1)
+        tau = max(tau, 1 / np.median(largest[largest > 0])) if largest.any() else tau
+    classifying = objective.loss is losses.classification
+    start: Parameters = {
+        "tau": np.float64(tau),
+        "temperature": np.float64(objective.best_temperature(tau) if classifying else 1),
+    }
+    if schedule is None:
+        return start
+    steps = schedule.steps if isinstance(schedule, Schedule) else schedule
+    check_positive("steps", steps)
+    start |= {
+        name: np.array([value] * steps, float)
+        for name, value in objective.engine.defaults().items()
+    }
+    if isinstance(schedule, Schedule):
+        return start | {
+            name: value for name, value in schedule.settings().items() if name in {*start, "rho"}
+        }
+    # The best of a few constant ρ, from a range that covers both solvers' units.
+    everyone = np.arange(len(objective.observed.mask))
+    options = [{"rho": np.full(steps, rho)} for rho in np.geomspace(1e-3, 1e3, 9)]
+    return (
+        start | options[np.nanargmin([objective.unrolled(rho, start, everyone) for rho in options])]
+    )
+
+
+def free_names(names: set[str], start: Parameters) -> set[str]:
+    """The parameters of `start` that `names` asks to learn."""
+    settings = set(start) - {"tau", "temperature"}
+    free = (names - {"schedule"}) | (settings if "schedule" in names else set())
+    if not free or free - set(start):
+        known = ", ".join(sorted({"tau", *settings} | ({"schedule"} if settings else set())))
+        raise ValueError(f"parameters must be some of {known}, got {sorted(names)}")
+    return free
+
+
+def default_optimizer(
+    names: set[str], iterations: int, exact: bool
+) -> optax.GradientTransformation:
+    """Adam, at a rate for each parameter. On `exact` gradients it forgets sooner and is bolder."""
+    rates = {"tau": 0.3, "temperature": 0.1, "rho": 0.2, "relaxation": 0.02}
+    rates = {"tau": 1.2, "temperature": 0.3} if exact else rates
+    memory = (0.4, 0.7) if exact else (0.8, 0.95)
+    adams = {
+        name: optax.adam(
+            optax.cosine_decay_schedule(rates.get(name, 0.04), iterations, 0.05), *memory
+        )
+        for name in names
+    }
+    return optax.partition(adams, {name: name for name in names})

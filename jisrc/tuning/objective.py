@@ -1,0 +1,141 @@
+"""A validation loss as a function of τ, the temperature and a schedule's settings."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.coding.derivative import as_optimum
+from jisrc.coding.dictionary import prepare
+from jisrc.coding.solve import choose_solver, observe_for, on_device, pose, solve
+from jisrc.coding.solver import Solver
+from jisrc.core.arrays import Array, check_shape
+from jisrc.core.compilation import compiled
+from jisrc.recognition.classes import read_labels
+from jisrc.tuning import losses
+from jisrc.tuning.descent import Parameters
+from jisrc.tuning.losses import Batch, Loss, Model
+from jisrc.tuning.unrolling import unrolled
+from jisrc.tuning.validation import Validation
+
+
+class Objective:
+    """Holds the validation data on the device, and the compiled loss and gradient.
+
+    Parameters are "tau", "temperature" and, if the steps are unrolled, a schedule's settings.
+    """
+
+    def __init__(
+        self, validation: Validation, loss: Loss, solver: Solver | None, tau: float
+    ) -> None:
+        self.dictionary, self.loss = prepare(validation.atoms), loss
+        self.observed = observe_for(self.dictionary, validation.samples, validation.mask)
+        values, mask = self.observed
+        check_shape("samples", values, [(None, None)], "learning needs one sample in each row")
+        if not values.any():
+            raise ValueError("samples has no observed entry other than zero to learn from")
+        hidden = observe_for(self.dictionary, validation.samples, ~mask)
+        if loss is losses.completion and not hidden.mask.any():
+            raise ValueError("the completion loss needs known entries that mask hides")
+
+        solver, problems = choose_solver(solver), pose(self.dictionary, self.observed, tau, 0, 1)
+        solver.check(problems)
+        self.engine = solver.unrolled(*self.dictionary.atoms.shape)
+        self.atoms, problems = on_device(self.dictionary, problems)
+        self.blocks, labels = self._read_classes(validation)
+        minimum = None
+        if loss is losses.optimum:
+            best = solve(self.dictionary, *self.observed, tau, tol=1e-8)
+            minimum = np.abs(best.codes).sum(axis=1) + tau * (best.noise**2).sum(axis=1)
+        self.rows = jax.device_put((problems, Batch(problems.sample, hidden, labels, minimum)))
+
+    def _read_classes(self, validation: Validation) -> tuple[Any, Array]:
+        if validation.labels is None or validation.atom_labels is None:
+            if self.loss is losses.classification:
+                raise ValueError(
+                    "the classification loss needs labels for the atoms and the samples"
+                )
+            return None, None
+        classes, labels = (
+            read_labels(validation.atom_labels, self.atoms),
+            np.asarray(validation.labels),
+        )
+        check_shape("labels", labels, [self.observed.mask.shape[:1]], "each sample needs one")
+        if not np.isin(labels, classes.names).all():
+            raise ValueError("labels has a class that no atom has")
+        return classes.blocks(), np.searchsorted(classes.names, labels)
+
+    def optimal_codes(self, tau: float) -> Array:
+        """The converged codes."""
+        return solve(self.dictionary, *self.observed, tau).codes
+
+    def best_temperature(self, tau: float) -> float:
+        """The one of a range of temperatures that suits the converged codes best."""
+        temperatures = np.geomspace(1e-3, 3, 50)
+        model = Model(self.atoms, self.blocks, tau, None)
+        return temperatures[
+            np.argmin(_entropies(self.optimal_codes(tau), self.rows[1], model, temperatures))
+        ]
+
+    def converged(self, learned: Parameters, fixed: Parameters, gradient: bool = False) -> Any:
+        """The loss of the optimal codes, and its gradient by implicit differentiation if asked."""
+        codes = self.optimal_codes(float((fixed | learned)["tau"]))
+        function = _compile(_converged_loss, self.loss, gradient)
+        return function(learned, fixed, self.atoms, self.blocks, self.rows[1], codes)
+
+    def unrolled(
+        self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool = False
+    ) -> Any:
+        """The loss of the `chosen` samples after a schedule's steps, and its gradient if asked."""
+        derived = self.dictionary.derived(self.engine.derive, self.atoms.dtype)
+        function = _compile(_unrolled_loss, self.loss, gradient)
+        return function(
+            learned, fixed, self.atoms, self.blocks, self.rows, chosen, self.engine, derived
+        )
+
+
+@functools.lru_cache(maxsize=16)
+def _compile(function: Any, loss: Loss, gradient: bool) -> Any:
+    bound = functools.partial(function, loss)
+    return compiled(jax.value_and_grad(bound) if gradient else bound)
+
+
+def _converged_loss(
+    loss: Loss,
+    learned: Parameters,
+    fixed: Parameters,
+    atoms: Array,
+    blocks: Any,
+    batch: Batch,
+    codes: Array,
+) -> Array:
+    tau, temperature = map((fixed | learned).get, ("tau", "temperature"))
+    model = Model(atoms, blocks, tau, temperature)
+    penalty = jnp.full(len(codes), 0.5 / model.tau, atoms.dtype)
+    return loss(as_optimum(codes.astype(atoms.dtype), atoms, batch.observed, penalty), batch, model)
+
+
+def _unrolled_loss(
+    loss: Loss,
+    learned: Parameters,
+    fixed: Parameters,
+    atoms: Array,
+    blocks: Any,
+    rows: Any,
+    chosen: Array,
+    engine: Any,
+    derived: Any,
+) -> Array:
+    settings = fixed | learned
+    model = Model(atoms, blocks, settings.pop("tau"), settings.pop("temperature"))
+    problems, batch = jax.tree.map(lambda leaf: leaf[chosen], rows)
+    problems = problems._replace(penalty=jnp.full_like(problems.penalty, 0.5 / model.tau))
+    return loss(unrolled(engine, atoms, derived, settings, problems).codes, batch, model)
+
+
+@compiled
+def _entropies(codes: Array, batch: Batch, model: Model, temperatures: Array) -> Array:
+    residuals = losses.class_residuals(codes, batch, model)
+    return jax.vmap(losses.cross_entropy, (None, None, 0))(residuals, batch.labels, temperatures)

@@ -1,0 +1,170 @@
+"""Accuracy and completion error against the observed share p, over random splits and masks."""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.coding.dictionary import prepare
+from jisrc.coding.solve import DEFAULT_TAU, choose_solver
+from jisrc.coding.solver import Solver
+from jisrc.core.arrays import Array, check_positive
+from jisrc.core.batching import chunk_size, for_each_chunk, take_padded
+from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.linalg import row_norms, safe_ratio
+from jisrc.core.observed import Observed, observe
+from jisrc.recognition.baselines import nearest_atoms
+from jisrc.recognition.classes import read_labels
+from jisrc.recognition.classify import classify
+from jisrc.recognition.trials import check_shares, estimated_norms, split_by_class
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+METHODS = ("ISRC", "SRC", "NN")
+SHARES = tuple(tenths / 10 for tenths in range(1, 11))
+
+
+def sweep(
+    rows: Any,
+    labels: Any,
+    p: float | Sequence[float] = SHARES,
+    *,
+    repeats: int = 10,
+    tau: float = DEFAULT_TAU,
+    methods: Sequence[str] = METHODS,
+    train_share: float = 0.5,
+    solver: Solver | None = None,
+    paper_scaling: bool = False,
+    seed: int = 0,
+    progress: Callable[[int, int], Any] | None = None,
+) -> "pd.DataFrame":
+    """Split complete labelled `rows`, hide entries of the test rows, and score each method.
+
+    One compiled program runs every p and every repeat, under `vmap`, a chunk at a time.
+
+    Args:
+        p: The probabilities that an entry is observed. Within a repeat the masks are nested.
+        repeats: How many random splits.
+        tau: For rows of unit norm, to which all rows are scaled.
+        methods: Some of "ISRC", "SRC" (zero-filled) and "NN" (nearest neighbour).
+        train_share: The share of each class that becomes atoms.
+        solver: As in `solve`.
+        paper_scaling: Scale a test row by its true norm, as the paper does. That looks at hidden
+            entries, so by default its norm is estimated from the observed ones.
+        progress: Called with the chunks done and their total.
+
+    Returns:
+        One row for each method, p and repeat, with `accuracy`, `completion_error` (the norm of the
+        error on hidden entries over their norm) and `converged` (the share of certified codes).
+    """
+    import pandas as pd  # slow to import, and learning does not need it
+
+    check_positive("tau", tau)
+    check_positive("repeats", repeats)
+    methods = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
+    if not methods or set(methods) - set(METHODS):
+        raise ValueError(f"methods must be some of {', '.join(METHODS)}, got {methods}")
+    if not 0 < train_share < 1:
+        raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
+    rows, shares, generator = prepare(rows).atoms, check_shares(p), np.random.default_rng(seed)
+    # In this order each split has the same labels in the same places.
+    of_row = read_labels(labels, rows).of_atom
+    order = np.argsort(of_row, kind="stable")
+    rows, of_row = (rows / estimated_norms(observe(rows)))[order], of_row[order]
+    splits = [split_by_class(of_row, train_share, generator) for _ in range(repeats)]
+    train, test = map(np.stack, zip(*splits, strict=True))
+    if not test.size:
+        raise ValueError("labels has no class with two rows, so there is nothing to test on")
+
+    # A unit of work is one repeat with as many p as fit in a chunk.
+    numbers = test.shape[1] * max(train.shape[1], rows.shape[1])
+    groups = -(-len(shares) // chunk_size(2**30, numbers))
+    grouped = np.resize(shares, (groups, -(-len(shares) // groups)))
+    seeds = generator.integers(2**31, size=repeats, dtype=np.int32)
+    units = (
+        *(np.repeat(part, groups, axis=0) for part in (train, test, seeds)),
+        np.tile(grouped, (repeats, 1)),
+    )
+    total = repeats * groups
+    size = min(chunk_size(total, numbers * grouped.shape[1]), -(-total // 2))
+    trials = _trials(methods, paper_scaling, tuple(of_row[train[0]]), tuple(of_row[test[0]]))
+    scores, done = np.empty((total, grouped.shape[1], len(methods), 3)), itertools.count(1)
+    with eagerly(np.float32):
+        shared = jax.device_put(rows), float(tau), choose_solver(solver)
+
+    def work(part: np.ndarray) -> None:
+        scores[part] = np.asarray(trials(*shared, *take_padded(units, part, size, np.float32)))[
+            : len(part)
+        ]
+        for _ in part if progress else ():
+            progress(next(done), total)  # type: ignore[misc]
+
+    for_each_chunk(work, np.arange(total), size, np.float32)
+    kept = scores.reshape(repeats, -1, len(methods), 3)[:, : len(shares)].transpose(2, 1, 0, 3)
+    index = pd.MultiIndex.from_product(
+        [methods, shares, range(repeats)], names=["method", "p", "repeat"]
+    )
+    return pd.DataFrame(
+        kept.reshape(-1, 3), index, ["accuracy", "completion_error", "converged"]
+    ).reset_index()
+
+
+@functools.lru_cache(maxsize=4)
+def _trials(
+    methods: tuple[str, ...], paper_scaling: bool, atom_labels: tuple, labels: tuple
+) -> Callable:
+    """The compiled scores for a chunk of repeats, each with its own values of p."""
+
+    def trial(
+        rows: Array,
+        tau: Array,
+        solver: Solver,
+        train: Array,
+        test: Array,
+        seed: Array,
+        share: Array,
+    ) -> Array:
+        atoms, truth = rows[train], rows[test]
+        observed = observe(truth, jax.random.uniform(jax.random.key(seed), truth.shape) < share)
+        if not paper_scaling:
+            norms = estimated_norms(observed)
+            truth, observed = truth / norms, Observed(observed.values / norms, observed.mask)
+
+        def score(predicted: Array, fit: Array, converged: Array) -> Array:
+            error, size = (
+                row_norms(jnp.where(observed.mask, 0, part).ravel())
+                for part in (fit - truth, truth)
+            )
+            return jnp.stack(
+                [
+                    jnp.mean(predicted == np.array(labels)),
+                    safe_ratio(error, size, jnp.nan),
+                    converged,
+                ]
+            )
+
+        def coded(zero_filled: Array) -> Array:
+            mask = observed.mask | zero_filled
+            result = classify(
+                atoms, np.array(atom_labels), observed.values, mask, tau, solver=solver
+            )
+            return score(
+                result.labels, result.solution.codes @ atoms, result.solution.converged.mean()
+            )
+
+        coders = [method for method in methods if method != "NN"]
+        scores: dict[str, Array] = {}
+        if coders:
+            scores |= zip(coders, jax.lax.map(coded, np.array(coders) == "SRC"), strict=True)
+        if "NN" in methods:
+            nearest = nearest_atoms(atoms, observed)
+            scores["NN"] = score(jnp.array(atom_labels)[nearest], atoms[nearest], jnp.nan)
+        return jnp.stack([scores[method] for method in methods])
+
+    over_p = jax.vmap(trial, (None, None, None, None, None, None, 0))
+    return compiled(jax.vmap(over_p, (None, None, None, 0, 0, 0, 0)))

@@ -1,0 +1,83 @@
+"""A fixed number of a solver's own steps, differentiable through every one of them."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from jisrc.coding.dictionary import prepare
+from jisrc.coding.engine import Engine, Progress
+from jisrc.coding.lasso import Estimate, Problem
+from jisrc.coding.schedule import Schedule
+from jisrc.coding.solution import Solution
+from jisrc.coding.solve import (
+    DEFAULT_TAU,
+    DEFAULT_TOL,
+    choose_solver,
+    observe_for,
+    on_device,
+    pose,
+    present,
+)
+from jisrc.coding.solver import Solver
+from jisrc.core.arrays import Array, is_traced
+from jisrc.core.batching import map_chunks
+from jisrc.core.compilation import compiled
+from jisrc.core.loops import repeat
+
+
+def unroll(
+    dictionary: Any,
+    samples: Any,
+    mask: Any = None,
+    tau: Any = DEFAULT_TAU,
+    *,
+    schedule: Schedule,
+    solver: Solver | None = None,
+    tol: Any = DEFAULT_TOL,
+) -> Solution:
+    """Take exactly the steps of `schedule`, with `solver`: `ADMM()` by default, or `PaperADMM()`.
+
+    The arguments and the result are those of `solve`, and `gap` says how near the steps came.
+    Gradients reach τ, the schedule, the samples and the atoms through the steps themselves. Only
+    the state between steps is stored for them; the rest is computed again.
+    """
+    dictionary, solver = prepare(dictionary), choose_solver(solver)
+    observed, settings = observe_for(dictionary, samples, mask), schedule.settings()
+    problems = pose(dictionary, observed, tau, tol, schedule.steps)
+    solver.check(problems)
+    engine = solver.unrolled(*dictionary.atoms.shape)
+    if traced := is_traced(dictionary, problems, settings, solver):
+        atoms, problems = on_device(dictionary, problems)
+        dtype, derived = atoms.dtype, compiled(engine.derive)(atoms)
+    else:
+        # As JAX would, this keeps float64 only where the caller has turned it on.
+        dtype = jax.dtypes.canonicalize_dtype(problems.sample.values.dtype)
+        atoms, derived = dictionary.on_device(dtype), dictionary.derived(engine.derive, dtype)
+    steps = functools.partial(unrolled, engine, atoms, derived, settings)
+    if traced and not is_traced(problems):
+        best = steps(problems)
+    else:
+        best = map_chunks(steps, problems, max(atoms.shape), dtype)
+    return present(
+        dictionary.atoms,
+        observed,
+        problems,
+        Progress(best, np.full(len(best.gap), schedule.steps, np.int32)),
+    )
+
+
+@compiled
+def unrolled(
+    engine: Engine, atoms: Array, derived: Any, settings: dict[str, Array], problems: Problem
+) -> Estimate:
+    """The estimates of a batch after one step for each row of `settings`."""
+    shared = engine.share(atoms, derived, problems)
+    zeros = jnp.zeros((len(problems.penalty), len(atoms)), atoms.dtype)
+    states = jax.vmap(engine.start, (None, 0, 0))(shared, problems, zeros)
+    step = jax.checkpoint(
+        functools.partial(engine.scheduled_step, atoms, derived, problems), prevent_cse=False
+    )
+    return jax.vmap(engine.finish, (None, 0, 0))(shared, problems, repeat(step, states, settings))
