@@ -26,12 +26,13 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - start
 
 
-def grid_search(validation):
+def grid_search(folds):
     """The τ of highest validation accuracy; the middle one if several tie."""
-    atoms, samples, mask, atom_labels, labels = validation
-    dictionary = jisrc.prepare(atoms)
-    results = (jisrc.classify(dictionary, atom_labels, samples, mask, tau) for tau in GRID)
-    scores = np.array([np.mean(result.labels == labels) for result in results])
+    scores = np.zeros(len(GRID), int)
+    for atoms, samples, mask, atom_labels, labels in folds:
+        dictionary = jisrc.prepare(atoms)
+        results = (jisrc.classify(dictionary, atom_labels, samples, mask, tau) for tau in GRID)
+        scores += [np.sum(result.labels == labels) for result in results]
     best = GRID[scores == scores.max()]
     return best[len(best) // 2]
 

@@ -14,6 +14,7 @@ from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, map_traced
 from jisrc.core.compilation import compiled, on_cpu
 from jisrc.core.linalg import positive_inverse, safe_ratio, safe_sqrt
+from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed
 
 REFINEMENTS = 6
@@ -70,9 +71,20 @@ def _solve_on_support(atoms: Array, size: int, mask: Array, support: Array, targ
     gram = rows @ rows.T
     scales = used * safe_ratio(1.0, safe_sqrt(jnp.diagonal(gram)))
     gram, goal = gram * scales * scales[:, None], scales * target[chosen]
+
     # Repeated atoms make the matrix singular. A ridge keeps the answer finite, and refinement
-    # takes its bias out again everywhere else.
-    ridge = jnp.where(used > 0, 2 * size**0.5 * jnp.finfo(gram.dtype).eps, 1)
-    inverse = positive_inverse(gram + jnp.diag(ridge))
+    # takes its bias out again wherever the precision can resolve the matrix.
+    def invert(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+        ridge = 30 * state[0]
+        matrix = gram + jnp.diag(jnp.where(used > 0, ridge, 1))
+        inverse = positive_inverse(matrix)
+        return ridge, inverse, jnp.abs(inverse @ matrix - jnp.eye(size)).max() < 0.1
+
+    start = (
+        jnp.full_like(goal[0], size**0.5 * jnp.finfo(gram.dtype).eps / 15),
+        gram,
+        jnp.bool_(False),
+    )
+    (_, inverse, _), _ = iterate(invert, start, lambda state: ~state[2], 4)
     answer = lax.fori_loop(0, REFINEMENTS, lambda _, x: x + inverse @ (goal - gram @ x), 0 * goal)
     return jnp.zeros_like(target).at[chosen].set(scales * answer)

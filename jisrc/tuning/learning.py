@@ -40,7 +40,7 @@ class Learned(NamedTuple):
 
 
 def learn(
-    validation: Validation,
+    validation: Validation | Sequence[Validation],
     loss: str | Loss = "classification",
     *,
     tau: float = DEFAULT_TAU,
@@ -56,7 +56,7 @@ def learn(
     """Lower a validation loss by gradient descent on the logs of τ and of a schedule's settings.
 
     Args:
-        validation: From `hold_out`, or the caller's own.
+        validation: The folds from `hold_out`, or one or more of the caller's own.
         loss: "classification", "completion", "optimum" or a function `(codes, batch, model)`.
         tau: Where τ starts, or stays.
         schedule: Where the schedule starts, or its number of steps. These steps are unrolled. With
@@ -82,7 +82,7 @@ def learn(
     free = free_names(names, start) | ({"temperature"} if loss is losses.classification else set())
     fixed = {name: value for name, value in start.items() if name not in free}
 
-    count, generator = len(objective.observed.mask), np.random.default_rng(seed)
+    generator = np.random.default_rng(seed)
     if iterations is None:
         iterations = 15 if schedule is None else 100
     check_positive("iterations", iterations)
@@ -90,16 +90,12 @@ def learn(
     def gradient(values: Parameters) -> Any:
         if schedule is None:
             return objective.converged(values, fixed, gradient=True)
-        return objective.unrolled(
-            values, fixed, generator.permutation(count)[:batch_size], gradient=True
-        )
+        return objective.minibatch(values, fixed, batch_size, generator)
 
     best, history = descend(
         {name: start[name] for name in free},
         gradient,
-        None
-        if schedule is None
-        else lambda values: objective.unrolled(values, fixed, np.arange(count)),
+        None if schedule is None else lambda values: objective.unrolled(values, fixed),
         optimizer or default_optimizer(free, iterations, schedule is None),
         iterations,
         progress,
@@ -154,10 +150,7 @@ def starting_point(
     objective: Objective, tau: float, schedule: Schedule | int | None, moves: bool
 ) -> Parameters:
     """Every parameter's first value. `moves` says whether τ is to be learned."""
-    if moves:
-        # A τ that leaves the codes at zero has no gradient, so start no lower than twice that.
-        largest = np.abs(objective.observed.values @ objective.dictionary.atoms.T).max(axis=1)
-        tau = max(tau, 1 / np.median(largest[largest > 0])) if largest.any() else tau
+    tau = max(tau, objective.least_tau()) if moves else tau
     classifying = objective.loss is losses.classification
     start: Parameters = {
         "tau": np.float64(tau),
@@ -169,18 +162,15 @@ def starting_point(
     check_positive("steps", steps)
     start |= {
         name: np.array([value] * steps, float)
-        for name, value in objective.engine.defaults().items()
+        for name, value in objective.folds[0].engine.defaults().items()
     }
     if isinstance(schedule, Schedule):
         return start | {
             name: value for name, value in schedule.settings().items() if name in {*start, "rho"}
         }
     # The best of a few constant ρ, from a range that covers both solvers' units.
-    everyone = np.arange(len(objective.observed.mask))
     options = [{"rho": np.full(steps, rho)} for rho in np.geomspace(1e-3, 1e3, 9)]
-    return (
-        start | options[np.nanargmin([objective.unrolled(rho, start, everyone) for rho in options])]
-    )
+    return start | options[np.nanargmin([objective.unrolled(rho, start) for rho in options])]
 
 
 def free_names(names: set[str], start: Parameters) -> set[str]:

@@ -1,6 +1,7 @@
 """A validation loss as a function of τ, the temperature and a schedule's settings."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -22,10 +23,60 @@ from jisrc.tuning.validation import Validation
 
 
 class Objective:
-    """Holds the validation data on the device, and the compiled loss and gradient.
+    """The mean loss over validation folds.
 
     Parameters are "tau", "temperature" and, if the steps are unrolled, a schedule's settings.
     """
+
+    def __init__(
+        self,
+        validation: Validation | Sequence[Validation],
+        loss: Loss,
+        solver: Solver | None,
+        tau: float,
+    ) -> None:
+        parts = [validation] if isinstance(validation, Validation) else validation
+        if not parts or not all(isinstance(part, Validation) for part in parts):
+            raise TypeError("validation must be a Validation or a list of them, as hold_out gives")
+        self.loss, self.folds = loss, [Fold(part, loss, solver, tau) for part in parts]
+
+    def least_tau(self) -> float:
+        """Twice the τ below which a typical code is zero, and so has no gradient."""
+        fold = self.folds[0]
+        largest = np.abs(fold.observed.values @ fold.dictionary.atoms.T).max(axis=1)
+        return 1 / np.median(largest[largest > 0]) if largest.any() else 0.0
+
+    def best_temperature(self, tau: float) -> float:
+        """The one of a range of temperatures that suits the converged codes best."""
+        temperatures = np.geomspace(1e-3, 3, 50)
+        return temperatures[
+            _mean([fold.entropies(tau, temperatures) for fold in self.folds]).argmin()
+        ]
+
+    def converged(self, learned: Parameters, fixed: Parameters, gradient: bool = False) -> Any:
+        """The loss of the optimal codes, and its gradient by implicit differentiation if asked."""
+        return _mean([fold.converged(learned, fixed, gradient) for fold in self.folds])
+
+    def unrolled(self, learned: Parameters, fixed: Parameters) -> Array:
+        """The loss after a schedule's steps."""
+        return _mean(
+            [fold.unrolled(learned, fixed, np.arange(fold.count), False) for fold in self.folds]
+        )
+
+    def minibatch(
+        self, learned: Parameters, fixed: Parameters, size: int, generator: np.random.Generator
+    ) -> Any:
+        """The same on `size` random samples of one fold, with its gradient through the steps."""
+        fold = self.folds[generator.integers(len(self.folds))]
+        return fold.unrolled(learned, fixed, generator.permutation(fold.count)[:size], True)
+
+
+def _mean(trees: list) -> Any:
+    return jax.tree.map(lambda *leaves: np.mean(leaves, axis=0), *jax.device_get(trees))
+
+
+class Fold:
+    """One `Validation`, checked and on the device."""
 
     def __init__(
         self, validation: Validation, loss: Loss, solver: Solver | None, tau: float
@@ -34,6 +85,7 @@ class Objective:
         self.observed = observe_for(self.dictionary, validation.samples, validation.mask)
         values, mask = self.observed
         check_shape("samples", values, [(None, None)], "learning needs one sample in each row")
+        self.count = len(values)
         if not values.any():
             raise ValueError("samples has no observed entry other than zero to learn from")
         hidden = observe_for(self.dictionary, validation.samples, ~mask)
@@ -68,27 +120,20 @@ class Objective:
         return classes.blocks(), np.searchsorted(classes.names, labels)
 
     def optimal_codes(self, tau: float) -> Array:
-        """The converged codes."""
         return solve(self.dictionary, *self.observed, tau).codes
 
-    def best_temperature(self, tau: float) -> float:
-        """The one of a range of temperatures that suits the converged codes best."""
-        temperatures = np.geomspace(1e-3, 3, 50)
+    def entropies(self, tau: float, temperatures: Array) -> Array:
         model = Model(self.atoms, self.blocks, tau, None)
-        return temperatures[
-            np.argmin(_entropies(self.optimal_codes(tau), self.rows[1], model, temperatures))
-        ]
+        return _entropies(self.optimal_codes(tau), self.rows[1], model, temperatures)
 
-    def converged(self, learned: Parameters, fixed: Parameters, gradient: bool = False) -> Any:
-        """The loss of the optimal codes, and its gradient by implicit differentiation if asked."""
+    def converged(self, learned: Parameters, fixed: Parameters, gradient: bool) -> Any:
         codes = self.optimal_codes(float((fixed | learned)["tau"]))
         function = _compile(_converged_loss, self.loss, gradient)
         return function(learned, fixed, self.atoms, self.blocks, self.rows[1], codes)
 
     def unrolled(
-        self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool = False
+        self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool
     ) -> Any:
-        """The loss of the `chosen` samples after a schedule's steps, and its gradient if asked."""
         derived = self.dictionary.derived(self.engine.derive, self.atoms.dtype)
         function = _compile(_unrolled_loss, self.loss, gradient)
         return function(

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jisrc.coding.dictionary import prepare
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, check_positive
 from jisrc.recognition.classes import read_labels
-from jisrc.recognition.trials import check_shares, split_by_class
+from jisrc.recognition.trials import check_shares
 
 
 class Validation(NamedTuple):
@@ -34,29 +34,35 @@ def hold_out(
     labels: Any = None,
     p: float | Sequence[float] = (0.1, 0.3, 0.5, 0.7),
     *,
-    share: float = 0.2,
+    folds: int = 5,
     count: int = 200,
     seed: int = 0,
-) -> Validation:
-    """Keep `share` of each class of the training `rows` out of the dictionary, and mask them.
+) -> list[Validation]:
+    """Keep a fifth of each class of the training `rows` out of the dictionary, and mask them.
 
-    There are `count` samples. Held-out rows come again with new masks if they are fewer than that.
-    Each entry is observed with probability `p`; several values of `p` take turns.
+    Each of the `folds` holds out other rows, as far as a class has them. In all there are about
+    `count` samples; rows come again with new masks if they are fewer. Each entry is observed with
+    probability `p`, and several values of `p` take turns.
     """
+    check_positive("folds", folds)
+    check_positive("count", count)
     rows, generator = prepare(rows).atoms, np.random.default_rng(seed)
-    if not 0 < share < 1 or count < 1:
-        raise ValueError(
-            f"share must be between 0 and 1 and count positive, got {share} and {count}"
-        )
     classes = read_labels(np.zeros(len(rows)) if labels is None else labels, rows)
-    # Every class keeps an atom, and gives up a row if it has two.
-    kept, held = split_by_class(classes.of_atom, 1 - share, generator)
-    if not len(held):
+    names, count = classes.names[classes.of_atom], -(-count // folds)
+    if classes.sizes.max() < 2:
         raise ValueError("rows has no class with two rows, so none can be held out")
-    held = np.resize(generator.permutation(held), count)
-    shares = generator.permutation(np.resize(check_shares(p), count))
-    mask = generator.random((count, rows.shape[1])) < shares[:, None]
-    if labels is None:
-        return Validation(rows[kept], rows[held], mask)
-    names = classes.names[classes.of_atom]
-    return Validation(rows[kept], rows[held], mask, names[kept], names[held])
+    members = [generator.permutation(np.flatnonzero(names == name)) for name in classes.names]
+    # The same number from a class in each fold, so that all folds share one compilation.
+    sizes = np.minimum(np.maximum(1, np.round(classes.sizes / 5)), classes.sizes - 1).astype(int)
+
+    def make_fold(fold: int) -> Validation:
+        turns = zip(members, sizes, strict=True)
+        held = np.concatenate([np.roll(own, -fold * size)[:size] for own, size in turns])
+        kept = np.setdiff1d(np.arange(len(rows)), held)
+        held = np.resize(generator.permutation(held), count)
+        shares = generator.permutation(np.resize(check_shares(p), count))
+        mask = generator.random((count, rows.shape[1])) < shares[:, None]
+        named = () if labels is None else (names[kept], names[held])
+        return Validation(rows[kept], rows[held], mask, *named)
+
+    return [make_fold(fold) for fold in range(folds)]

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import jisrc
+from jisrc.coding.derivative import as_optimum
+from jisrc.core.observed import observe
 from jisrc.tuning import Schedule, unroll
 from tests.reference import TALL, WIDE, make_problem
 
@@ -50,6 +52,16 @@ def test_forward_mode_under_vmap_in_float32():
         jisrc.solve(atoms, samples, mask, tau, tol=1e-13).codes for tau in (50.001, 49.999)
     )
     np.testing.assert_allclose(jax.vmap(slope)(samples, mask), (ahead - behind) / 0.002, atol=2e-6)
+
+
+def test_the_implicit_gradient_is_finite_where_float32_cannot_resolve_the_gram_matrix():
+    atoms, samples, mask = make_problem((100, 80), coherence=3000)
+    codes = np.ones((8, 100), np.float32) * (np.arange(100) < 60)
+
+    def total(penalty):
+        return jnp.sin(as_optimum(codes, atoms, observe(samples, mask), penalty)).sum()
+
+    assert np.isfinite(jax.grad(total)(jnp.ones(8))).all()
 
 
 UNROLLED = {

@@ -36,7 +36,7 @@ def test_a_learned_schedule_beats_constant_ones_on_unseen_samples(solver, steps,
 
 @pytest.mark.parametrize("start", [1e-3, 1e4])
 def test_tau_reaches_the_least_completion_error_from_either_side(start):
-    validation = tuning.hold_out(noisy_classes()[0], p=0.6, count=32)
+    (validation,) = tuning.hold_out(noisy_classes()[0], p=0.6, folds=1, count=40)
     atoms, samples, mask = validation[:3]
 
     def error(tau):
@@ -51,14 +51,13 @@ def test_tau_reaches_the_least_completion_error_from_either_side(start):
 def test_the_classification_loss_is_the_cross_entropy_at_the_learned_temperature():
     rows, labels = noisy_classes()
     learned = tuning.learn_tau(rows, np.array(list("abcde"))[labels], 0.6, iterations=6)
-    atoms, samples, mask, atom_labels, truth = tuning.hold_out(rows, labels, 0.6)
-    residuals = jisrc.classify(atoms, atom_labels, samples, mask, learned.tau).residuals
-    odds = np.exp(
-        -residuals / np.linalg.norm(samples * mask, axis=1, keepdims=True) / learned.temperature
-    )
-    assert learned.loss == pytest.approx(
-        -np.log(odds[range(200), truth] / odds.sum(1)).mean(), 1e-4
-    )
+    entropies = []
+    for atoms, samples, mask, atom_labels, truth in tuning.hold_out(rows, labels, 0.6):
+        residuals = jisrc.classify(atoms, atom_labels, samples, mask, learned.tau).residuals
+        shares = residuals / np.linalg.norm(samples * mask, axis=1, keepdims=True)
+        odds = np.exp(-shares / learned.temperature)
+        entropies.append(-np.log(odds[range(40), truth] / odds.sum(1)))
+    assert learned.loss == pytest.approx(np.mean(entropies), 1e-4)
     assert learned.loss < learned.history.loss[0]
 
 
@@ -84,10 +83,12 @@ def test_tau_and_rho_together_with_the_users_loss_and_optimizer():
 def test_held_out_rows_are_not_atoms_and_every_class_keeps_one():
     rows, labels = noisy_classes()
     labels[:3] = 7, 8, 8
-    validation = tuning.hold_out(rows, labels, [0.2, 0.8], count=400)
-    assert (validation.samples @ validation.atoms.T).max() < 0.999
-    assert set(validation.atom_labels) == set(validation.labels) | {7} == set(labels)
-    assert validation.mask.mean() == pytest.approx(0.5, abs=0.02)
+    folds = tuning.hold_out(rows, labels, [0.2, 0.8], count=400)
+    for fold in folds:
+        assert (fold.samples @ fold.atoms.T).max() < 0.999
+        assert set(fold.atom_labels) == set(fold.labels) | {7} == set(labels)
+        assert fold.mask.mean() == pytest.approx(0.5, abs=0.05)
+    assert len(np.unique(np.vstack([fold.samples for fold in folds]), axis=0)) == 49
 
 
 @pytest.mark.parametrize(
