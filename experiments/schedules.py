@@ -14,6 +14,7 @@ import jisrc
 from experiments.benchmarks.problems import Cell, Judge
 from experiments.command import progress_bar, read_options, save, show, split_set
 from jisrc import tuning
+from jisrc.coding.schedule import read_schedule
 from jisrc.coding.solve import observe_for, on_device, pose
 from jisrc.core.compilation import compiled
 from jisrc.tuning import Schedule
@@ -59,7 +60,7 @@ class Tracer:
         return pd.DataFrame(rows)
 
     def follow(self, schedule):
-        settings = schedule.settings()
+        settings = read_schedule(schedule)
         return self.run(schedule.steps, lambda step, _: {k: v[step] for k, v in settings.items()})
 
     def balance(self, rho, steps):

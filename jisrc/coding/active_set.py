@@ -9,20 +9,22 @@ from jax import lax
 
 from jisrc.coding.engine import Engine, Progress, Stage
 from jisrc.coding.lasso import Dual, Estimate, Problem, certify, optimum_floor, unsolved
-from jisrc.coding.tableau import solve_tableau, tableau_rows
+from jisrc.coding.tableau import solve_tableau, sweep, tableau_rows
 from jisrc.coding.views import EntryView, GramView, gathered
 from jisrc.core.arrays import Array
 from jisrc.core.batching import chunk_size
 from jisrc.core.compilation import on_cpu, pytree, static
 from jisrc.core.linalg import matvec, row_norms
-from jisrc.core.loops import iterate, iterate_batch
+from jisrc.core.loops import iterate, iterate_batch, select
 
 View = EntryView | GramView
 
 # The engine stops when fewer slots than this are free, since it would crawl.
 SPARE_SLOTS = 6
-# After this many rounds that gain nothing, rounding is all that is left.
-MAX_STALLS = 4
+# After this many rounds in a row that gain nothing, rounding is all that is left.
+MAX_STALLS = 6
+# A round's penalty is at least this share of the largest correlation that it starts from.
+DESCENT = 0.05
 
 
 class Slots(NamedTuple):
@@ -39,9 +41,10 @@ class Slots(NamedTuple):
 
 class State(NamedTuple):
     slots: Slots
-    estimate: Estimate  # with one code for each slot
+    best: Estimate  # with one code for each slot
+    best_atoms: Array  # which atoms the slots held then
     pivots: Array
-    stalls: Array  # rounds that gained nothing
+    stalls: Array  # rounds since the last gain
     going: Array
 
 
@@ -113,28 +116,29 @@ class ActiveSet(Engine):
 
         def one_round(state: State) -> State:
             slots, estimate, correlations, pivots = settle(view, norms, problem, floor, state)
-            pivots, last = state.pivots + jnp.maximum(pivots, 1), state.estimate
-            cheaper = estimate.objective < last.objective * (1 - 4 * jnp.finfo(hint.dtype).eps)
-            stalls = state.stalls + ~(cheaper | (estimate.gap < last.gap / 2))
-            fits = roomy or estimate.support <= size - SPARE_SLOTS
+            pivots, best = state.pivots + jnp.maximum(pivots, 1), state.best
+            # Objectives within rounding of each other are told apart by their gaps.
+            doubt = 4 * jnp.finfo(hint.dtype).eps
+            cheaper = estimate.objective < best.objective * (1 - doubt)
+            level = estimate.objective <= best.objective * (1 + doubt)
+            better = cheaper | (level & (estimate.gap < best.gap)) | (estimate.gap <= problem.tol)
+            stalls = jnp.where(
+                cheaper | (level & (estimate.gap < best.gap / 2)), 0, state.stalls + 1
+            )
+            kept = select(better, (estimate, slots.chosen), (best, state.best_atoms))
             going = (
-                (estimate.gap > problem.tol)
-                & fits
-                & (stalls < MAX_STALLS)
-                & (pivots < problem.max_steps)
+                (estimate.gap > problem.tol) & (stalls < MAX_STALLS) & (pivots < problem.max_steps)
             )
-            slots = lax.cond(
-                going, lambda slots: refill(view, slots, correlations), lambda slots: slots, slots
-            )
-            return State(slots, estimate, pivots, stalls, going)
+            going &= roomy or estimate.support <= size - SPARE_SLOTS
+            slots = slots._replace(astray=slots.astray | (stalls > 0))
+            slots = lax.cond(going, lambda s: refill(view, s, correlations), lambda s: s, slots)
+            return State(slots, *kept, pivots, stalls, going)
 
         slots, zero = fill(view, hint * norms, size), jnp.int32(0)
-        start = State(slots, unsolved(slots.codes), zero, zero, jnp.bool_(True))
-        (slots, estimate, pivots, _, _), _ = iterate(
-            one_round, start, lambda state: state.going, problem.max_steps
-        )
-        codes = jnp.zeros_like(hint).at[slots.chosen].add(estimate.codes)
-        return Progress(estimate._replace(codes=codes), pivots)
+        start = State(slots, unsolved(slots.codes), slots.chosen, zero, zero, jnp.bool_(True))
+        end, _ = iterate(one_round, start, lambda state: state.going, problem.max_steps)
+        codes = jnp.zeros_like(hint).at[end.best_atoms].add(end.best.codes)
+        return Progress(end.best._replace(codes=codes), end.pivots)
 
 
 def fill(view: View, hint: Array, size: int) -> Slots:
@@ -162,7 +166,10 @@ def settle(
     view: View, norms: Array, problem: Problem, floor: Array, state: State
 ) -> tuple[Slots, Estimate, Array, Array]:
     """Solve within the slots and certify. Also returns all atoms' correlations and the pivots."""
-    slots, penalty = state.slots, problem.penalty
+    slots = state.slots
+    # Pivots carry errors in proportion to the correlations that they start from. A penalty far
+    # below those is therefore approached over several rounds.
+    penalty = jnp.maximum(problem.penalty, DESCENT * jnp.abs(slots.correlations).max())
     budget = jnp.minimum(problem.max_steps - state.pivots, 8 * len(slots.codes) + 32)
     table, codes, signs, pivots = solve_tableau(
         slots.table,
@@ -190,14 +197,17 @@ def settle(
 
 
 def refill(view: View, slots: Slots, correlations: Array) -> Slots:
-    """Swap new atoms in. If the tableau has gone astray, start from zero in the same slots."""
+    """Swap new atoms in, and make the tableau anew if it has gone astray."""
+
+    def rebuild(slots: Slots) -> Slots:
+        table, swept = sweep(slots.gram, slots.codes != 0)
+        dropped = jnp.where(swept, 0, slots.codes)
+        correlations = slots.correlations + dropped @ slots.gram
+        return slots._replace(table=table, codes=slots.codes - dropped, correlations=correlations)
+
     if len(slots.codes) < len(correlations):
         slots = swap(view, slots, correlations)
-    return slots._replace(
-        table=jnp.where(slots.astray, slots.gram, slots.table),
-        codes=jnp.where(slots.astray, 0, slots.codes),
-        correlations=slots.correlations + (slots.astray * slots.codes) @ slots.gram,
-    )
+    return lax.cond(slots.astray, rebuild, lambda same: same, slots)
 
 
 def swap(view: View, slots: Slots, correlations: Array) -> Slots:

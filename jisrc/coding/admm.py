@@ -8,7 +8,7 @@ from jisrc.coding.graph_admm import GraphADMM
 from jisrc.coding.lasso import Problem
 from jisrc.coding.runs import HostRun
 from jisrc.coding.solver import Solver
-from jisrc.core.arrays import Array, check_positive, is_traced
+from jisrc.core.arrays import Array, check_number, is_traced
 from jisrc.core.compilation import pytree
 
 FLOAT32_STEPS = 200
@@ -45,16 +45,15 @@ class ADMM(Solver):
         return 1000
 
     def check(self, problems: Problem) -> None:
-        check_positive("relaxation", self.relaxation)
+        check_number("relaxation", self.relaxation)
         if not is_traced(self.relaxation) and self.relaxation >= 2:
             raise ValueError(f"relaxation must be below 2, got {self.relaxation}")
         if self.rho is not None:
-            check_positive("rho", self.rho)
+            check_number("rho", self.rho)
 
-    def solve_on_host(self, run: HostRun) -> None:
+    def carry_out(self, run: HostRun, first: Stage) -> None:
         """Start again in float64 where float32 could not close the gap in good time."""
-        (stage,) = self.stages(*run.dictionary.atoms.shape)
         if self.precision(run) == np.float32:
-            patience = np.full(len(run.dictionary.atoms) + 1, FLOAT32_STEPS, np.int32)
-            run.apply(stage._replace(patience=patience), run.pending(), np.float32)
-        run.apply(stage, run.pending(), np.float64)
+            patience = np.full(len(run.dictionary.atoms) + 1, FLOAT32_STEPS, np.float32)
+            run.apply(first._replace(patience=patience), run.pending(), np.float32)
+        run.apply(first, run.pending(), np.float64)

@@ -66,8 +66,8 @@ class Automatic(Solver):
             run.apply(stage, run.pending(), np.float64 if gram else dtype)
         pivoting.finish(dtype)
 
-    def finish(self, run: HostRun) -> None:
-        """Certify what ADMM left pending."""
+    def carry_out(self, run: HostRun, first: Stage) -> None:
+        super().carry_out(run, first)
         Pivoting(run, gather_width(run), False).finish(self.precision(run))
 
 

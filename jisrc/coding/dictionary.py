@@ -61,9 +61,15 @@ def prepare(atoms: Any) -> Dictionary:
     """
     if isinstance(atoms, Dictionary):
         return atoms
-    array = real_array("atoms", atoms)
-    check_shape("atoms", array, [(None, None)], "it must have one atom in each row of a matrix")
-    if not array.size:
-        raise ValueError(f"atoms has shape {array.shape}, but it needs an atom and a feature")
-    check_finite("atoms", array, "atoms must be complete and finite")
+    array = complete_rows(atoms, "atoms")
     return Dictionary(array if is_traced(array) else np.array(array, order="C"))
+
+
+def complete_rows(rows: Any, name: str = "rows") -> Array:
+    """`rows` as a matrix that could be a dictionary."""
+    array = real_array(name, rows)
+    check_shape(name, array, [(None, None)], "it must be a matrix")
+    if not array.size:
+        raise ValueError(f"{name} has shape {array.shape}, but it needs a row and a feature")
+    check_finite(name, array, f"{name} must be complete and finite")
+    return array

@@ -71,6 +71,12 @@ class Engine:
     def with_settings(self, settings: dict[str, Array], states: Any) -> tuple["Engine", Any]:
         """The engine and the states with which to take one step of a schedule."""
         known = {name: settings[name] for name in ("rho", *self.defaults()) if name in settings}
+        for name, default in self.defaults().items():
+            given, needed = jnp.shape(known.get(name, default)), jnp.shape(default)
+            if given not in [(), needed]:
+                raise ValueError(
+                    f"{name} has shape {given} in a step, but this ADMM needs {needed}"
+                )
         return dataclasses.replace(self, **known), states  # type: ignore[type-var]
 
     def scheduled_step(

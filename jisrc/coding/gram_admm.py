@@ -201,10 +201,18 @@ def move_anchor(state: State, at_codes: Array) -> State:
     slope = state.correlations - state.subgradient
     direction, reaction = state.codes - state.anchor, state.correlations - at_codes
     coupling = safe_ratio(direction @ response, move @ response)
-    direction, reaction = direction - coupling * move, reaction - coupling * response
-    forward = jnp.clip(safe_ratio(slope @ direction, direction @ reaction, 1), 0.1, 2)
-    onward = safe_ratio(slope @ move, move @ response)
-    move, response = forward * direction + onward * move, forward * reaction + onward * response
+    conjugate, its_reaction = direction - coupling * move, reaction - coupling * response
+    forward = safe_ratio(slope @ conjugate, conjugate @ its_reaction, 1)
+    forward = jnp.clip(forward, 0.1, 2)
+    momentum = safe_ratio(slope @ move, move @ response) - forward * coupling
+    # Within these limits rounding errors in the correlations die out. Once the direction is mere
+    # rounding, the ratios mean nothing, and the anchor goes to the codes.
+    real = direction @ direction > (4 * jnp.finfo(move.dtype).eps) ** 2 * (
+        state.codes @ state.codes
+    )
+    momentum = jnp.where(real, jnp.clip(momentum, -0.3, 0.9), 0)
+    forward = jnp.where(real, jnp.minimum(forward, 1.9 * (1 + momentum)), 1)
+    move, response = forward * direction + momentum * move, forward * reaction + momentum * response
     return state._replace(
         anchor=state.anchor + move,
         correlations=state.correlations - response,

@@ -34,7 +34,4 @@ class Opened(Solver):
         return self.solver.precision(run)
 
     def solve_on_host(self, run: HostRun) -> None:
-        first = self.stages(*run.dictionary.atoms.shape)[0]
-        run.apply(first, run.pending(), self.precision(run))
-        if isinstance(self.solver, Automatic):
-            self.solver.finish(run)
+        self.solver.carry_out(run, self.stages(*run.dictionary.atoms.shape)[0])

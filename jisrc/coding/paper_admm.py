@@ -13,7 +13,7 @@ from jisrc.coding.engine import Engine, Stage
 from jisrc.coding.lasso import Estimate, Problem, assess, unsolved
 from jisrc.coding.runs import HostRun
 from jisrc.coding.solver import Solver
-from jisrc.core.arrays import Array, check_positive, is_traced
+from jisrc.core.arrays import Array, check_number, is_traced
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import matvec, row_norms
 from jisrc.core.proximal import soft_threshold
@@ -117,8 +117,8 @@ class PaperADMM(_Published):
 
     def check(self, problems: Problem) -> None:
         for name in ("rho", "growth", "rho_max"):
-            check_positive(name, getattr(self, name))
-        check_positive("epsilon", self.epsilon, or_zero=True)
+            check_number(name, getattr(self, name))
+        check_number("epsilon", self.epsilon, or_zero=True)
 
     def start(self, shared: Any, problem: Problem, codes: Array) -> Variables:
         return initial_variables(problem, codes, self.rho)
@@ -128,7 +128,10 @@ class PaperADMM(_Published):
         _, _, u, z, y, lambda1, lambda2, lambda3, fit, rho, _ = state
         w = soft_threshold(u - lambda2 / rho, 1 / rho)  # (14)
         e = rho / (1 / problem.penalty + rho) * (z - fit + lambda1 / rho)  # (16)
-        u = spectrum.ridge_solve(matvec(atoms, z - e + lambda1 / rho) + w + lambda2 / rho)  # (19)
+        # (19), as a change to u, which keeps float32's error out of the fixed point.
+        u += spectrum.ridge_solve(
+            matvec(atoms, z - e + lambda1 / rho - fit) + w + lambda2 / rho - u
+        )
         fit = matvec(spectrum.columns, u)
         z = (fit + e + y - (lambda1 + lambda3) / rho) / 2  # (20)
         y = problem.sample.fill(z + lambda3 / rho)  # (22)
@@ -172,7 +175,7 @@ class TwoBlockADMM(_Published):
         return 20_000
 
     def check(self, problems: Problem) -> None:
-        check_positive("rho", self.rho)
+        check_number("rho", self.rho)
         if not is_traced(problems.sample.mask) and not problems.sample.mask.all():
             raise ValueError("samples has missing entries, but TwoBlockADMM needs complete ones")
 

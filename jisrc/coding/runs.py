@@ -37,6 +37,14 @@ class HostRun:
         flags = pending(self.problems, self.progress)
         return np.flatnonzero(flags) if among is None else among[flags[among]]
 
+    def widen(self) -> None:
+        """Answer in float64, where rounding the codes could cost more than the tolerance."""
+        best = self.progress.best
+        self.progress = self.progress._replace(
+            best=best._replace(codes=best.codes.astype(float, copy=False))
+        )
+        self.problems.rounding[:] = np.finfo(float).eps
+
     def make_complete(self) -> bool:
         """Say whether all masks are equal, and if so blank those features of the atoms instead."""
         values, mask = self.problems.sample

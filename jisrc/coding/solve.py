@@ -15,10 +15,18 @@ from jisrc.coding.engine import Progress
 from jisrc.coding.lasso import Problem
 from jisrc.coding.opening import Opened
 from jisrc.coding.runs import HostRun, run_traced
-from jisrc.coding.schedule import Schedule
+from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solution import Solution
 from jisrc.coding.solver import Solver
-from jisrc.core.arrays import Array, check_positive, check_shape, is_traced, namespace, real_array
+from jisrc.core.arrays import (
+    Array,
+    check_count,
+    check_positive,
+    check_shape,
+    is_traced,
+    namespace,
+    real_array,
+)
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed, observe
 
@@ -62,7 +70,7 @@ def solve(
     observed = observe_for(dictionary, samples, mask)
     solver = choose_solver(solver)
     if schedule is not None:
-        solver = Opened(solver, schedule.settings())
+        solver = Opened(solver, read_schedule(schedule))
     if max_steps is None:
         max_steps = solver.default_max_steps(*dictionary.atoms.shape)
     problems = pose(dictionary, observed, tau, tol, max_steps)
@@ -75,6 +83,8 @@ def solve(
     else:
         run = HostRun(dictionary, problems)
         if len(problems.tol):
+            if solver.precision(run) == np.float64:
+                run.widen()
             solver.solve_on_host(run)
         progress = run.progress
     return present(dictionary.atoms, observed, problems, progress)
@@ -99,7 +109,7 @@ def pose(dictionary: Dictionary, observed: Observed, tau: Any, tol: Any, max_ste
     """One problem for each sample, along a single batch axis."""
     check_positive("tau", tau)
     check_positive("tol", tol, or_zero=True)
-    check_positive("max_steps", max_steps)
+    check_count("max_steps", max_steps)
     *batch, features = shape = observed.values.shape
     dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
 

@@ -32,5 +32,8 @@ class Solver:
 
     def solve_on_host(self, run: HostRun) -> None:
         """Solve concrete problems, whose masks and progress may be looked at."""
-        for stage in self.stages(*run.dictionary.atoms.shape):
-            run.apply(stage, run.pending(), self.precision(run))
+        self.carry_out(run, self.stages(*run.dictionary.atoms.shape)[0])
+
+    def carry_out(self, run: HostRun, first: Stage) -> None:
+        """Run the stage `first` on concrete problems, and whatever must follow it."""
+        run.apply(first, run.pending(), self.precision(run))

@@ -13,6 +13,7 @@ never singular, even with repeated atoms or more atoms than observed entries.
 from typing import NamedTuple
 
 import jax.numpy as jnp
+from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.loops import iterate
@@ -54,38 +55,44 @@ def pivot(state: Pivoting, penalty: Array, noise: Array) -> Pivoting:
     """Move towards the minimum with the entering atom; pivot it in, or a blocking one out."""
     _, _, diagonal, basic, codes, signs, entering, margins = state
     table, slots = apply_update(state.table, state.update), jnp.arange(len(codes))
-    sign = jnp.sign(basic[entering])
+    sign = jnp.sign(jnp.where(codes[entering] != 0, codes[entering], basic[entering]))
     violation = jnp.where(entering >= 0, basic[entering] - penalty * sign, 0)
-    # Nothing but a blocking atom stops the move of one that depends on the active atoms.
-    dependent = (entering >= 0) & (diagonal[entering] <= noise[entering])
-    amount = violation / jnp.where(
-        dependent | (entering < 0), 1e-3 * noise[entering], diagonal[entering]
-    )
-    target = jnp.where(signs != 0, basic - amount * table[entering], amount * (slots == entering))
+    # The entering atom's distance from the active ones is only as exact as its weights on them.
+    weights = jnp.where(signs != 0, table[entering], slots == entering)
+    doubt = noise[entering] + weights**2 @ noise / 10
+    # An atom that may depend on the active ones comes in only by pushing one of them out.
+    dependent = (entering >= 0) & (diagonal[entering] <= doubt)
+    amount = violation / jnp.maximum(diagonal[entering], 1e-3 * doubt)
+    target = jnp.where(signs != 0, basic - amount * weights, amount * weights)
 
-    reach = jnp.where(target * signs < 0, codes / (codes - target), 2)
+    reach = jnp.where(
+        target * (signs + sign * (slots == entering)) < 0, codes / (codes - target), 2
+    )
     blocking = jnp.argmin(reach).astype(jnp.int32)
-    leaves = reach[blocking] < 2
-    codes += jnp.where(leaves, reach[blocking], ~dependent) * (target - codes)
+    blocked, leaves = reach[blocking] < 2, (reach[blocking] < 2) & (blocking != entering)
+    codes += jnp.where(blocked, reach[blocking], ~dependent) * (target - codes)
 
+    # Otherwise rounding has misled the entering atom, and it stays out.
+    pivots = leaves | ~(dependent | blocked)
     slot = jnp.where(leaves, blocking, entering)
-    here = slots == slot
-    element = jnp.where(leaves, diagonal[slot], jnp.maximum(diagonal[slot], noise[slot]))
+    here = (slots == slot) & pivots
     column = jnp.where(here, jnp.where(leaves, 1, -1), table[slot])
-    keep, row = (~here).astype(codes.dtype), column / element
-    basic = (
-        jnp.where(here, penalty * signs, basic) - jnp.where(leaves, basic[slot], violation) * row
-    )
+    keep, row = (~here).astype(codes.dtype), jnp.where(pivots, column / diagonal[slot], 0)
+    shift = jnp.where(leaves, basic[slot], violation)
     return Pivoting(
         table,
         (keep, column, row),
         diagonal * keep - column * row,
-        basic,
-        jnp.where(here & leaves, 0, codes),
+        jnp.where(here, penalty * signs, basic) - shift * row,
+        jnp.where((slots == slot) & (leaves | ~pivots), 0, codes),
         jnp.where(here, jnp.where(leaves, 0, sign), signs),
         jnp.where(leaves, entering, REPAIRING),
         # Rounding alone could swap two near copies for ever, so each such exit raises the bar.
-        jnp.where(here & dependent, 10 * margins, margins),
+        jnp.where(
+            (slots == slot) & (dependent | ~pivots),
+            jnp.where(leaves, 10 * margins, jnp.inf),
+            margins,
+        ),
     )
 
 
@@ -103,8 +110,7 @@ def solve_tableau(
     `energies` is the diagonal of the Gram matrix. An atom enters if its correlation is above the
     penalty by the share `tol`. Returns the tableau, the codes, their signs and the pivots made.
     """
-    precision = jnp.finfo(codes.dtype)
-    noise = 10 * precision.eps * energies + precision.tiny**0.5
+    noise, eps = pivot_noise(energies), jnp.finfo(codes.dtype).eps
     signs, zero = jnp.sign(codes), jnp.zeros_like(codes)
     basic = jnp.where(signs != 0, codes, correlations)
     basic -= jnp.where(signs != 0, correlations - penalty * signs, 0) @ table
@@ -116,7 +122,7 @@ def solve_tableau(
         codes,
         signs,
         jnp.int32(REPAIRING),
-        zero + jnp.maximum(tol, precision.eps),
+        zero + jnp.maximum(tol, eps * jnp.abs(correlations).max() / penalty),
     )
     end, pivots = iterate(
         lambda state: choose(pivot(state, penalty, noise), penalty, noise),
@@ -139,3 +145,24 @@ def tableau_rows(table: Array, gram: Array, active: Array, rows: Array) -> tuple
     refinement = -((rest * active) @ table) * active
     drifted = ~(jnp.abs(refinement).max() <= 0.01 * jnp.abs(weights).max())
     return jnp.where(active, weights + refinement, rest - refinement @ gram), drifted
+
+
+def sweep(gram: Array, active: Array) -> tuple[Array, Array]:
+    """A fresh tableau, and the atoms of `active` that are independent enough to be swept in it."""
+    slots, noise = jnp.arange(len(gram)), pivot_noise(jnp.diagonal(gram))
+
+    def sweep_one(slot: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        table, swept = state
+        pivots = active[slot] & (table[slot, slot] > noise[slot])
+        here = (slots == slot) & pivots
+        column = jnp.where(here, -1, table[slot])
+        row = jnp.where(pivots, column / table[slot, slot], 0)
+        return apply_update(table, (~here, column, row)), swept | here
+
+    return lax.fori_loop(0, len(gram), sweep_one, (gram, jnp.zeros_like(active)))
+
+
+def pivot_noise(energies: Array) -> Array:
+    """Below this, an atom's squared distance from the active ones may be mere rounding."""
+    precision = jnp.finfo(energies.dtype)
+    return 10 * precision.eps * energies + precision.tiny**0.5

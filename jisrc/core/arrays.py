@@ -63,6 +63,18 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
         raise ValueError(f"{name} must be finite and {wanted}, got {array[~good].flat[0]:g}")
 
 
+def check_number(name: str, value: Any, *, or_zero: bool = False) -> None:
+    """`check_positive` for a single number."""
+    check_shape(name, real_array(name, value), [()], "it must be one number")
+    check_positive(name, value, or_zero=or_zero)
+
+
+def check_count(name: str, value: Any) -> None:
+    """Raise unless a concrete `value` is a whole number above zero."""
+    if not is_traced(value) and (np.asarray(value).dtype.kind not in "iu" or np.min(value) < 1):
+        raise ValueError(f"{name} must be a positive integer, got {value}")
+
+
 def check_finite(name: str, array: Array, remedy: str) -> None:
     """Raise if a concrete `array` holds NaN or an infinity, and say where."""
     if is_traced(array) or (finite := np.isfinite(array)).all():

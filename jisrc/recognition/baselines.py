@@ -32,7 +32,7 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     index = xp.where(
         observed.mask.any(axis=-1), xp.asarray(classes.of_atom)[nearest], classes.sizes.argmax()
     )
-    return xp.asarray(classes.names)[index]
+    return classes.name(index)
 
 
 @compiled

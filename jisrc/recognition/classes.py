@@ -17,7 +17,13 @@ class Classes(NamedTuple):
     def lowest(self, scores: Array) -> Array:
         """The label whose score is lowest. Of tied classes the largest wins, as the likeliest."""
         xp, by_size = namespace(scores), np.argsort(-self.sizes, kind="stable")
-        return xp.asarray(self.names[by_size])[xp.argmin(scores[..., by_size], axis=-1)]
+        return self.name(xp.asarray(by_size)[xp.argmin(scores[..., by_size], axis=-1)])
+
+    def name(self, index: Array) -> Array:
+        """The labels at `index` among the sorted ones."""
+        if is_traced(index) and self.names.dtype.kind not in "biuf":
+            raise ValueError("labels must be numbers under a JAX transformation, which has no text")
+        return namespace(index).asarray(self.names)[index]
 
     def blocks(self) -> tuple[np.ndarray, np.ndarray]:
         """The atoms' indices in rows of equal length and of one class, padded with −1.

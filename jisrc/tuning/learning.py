@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import optax
 
-from jisrc.coding.schedule import Schedule
+from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solve import DEFAULT_TAU
 from jisrc.coding.solver import Solver
-from jisrc.core.arrays import check_positive
+from jisrc.core.arrays import check_count, check_number
 from jisrc.tuning import losses
 from jisrc.tuning.descent import History, Parameters, descend
 from jisrc.tuning.losses import LOSSES, Loss
@@ -69,8 +69,8 @@ def learn(
         seed: Of the minibatches.
         progress: Called with the iterations done and their total.
     """
-    check_positive("tau", tau)
-    check_positive("batch_size", batch_size)
+    check_number("tau", tau)
+    check_count("batch_size", batch_size)
     if not callable(loss) and loss not in LOSSES:
         raise ValueError(f"loss must be a function or one of {', '.join(LOSSES)}, got {loss!r}")
     loss = loss if callable(loss) else LOSSES[loss]
@@ -85,7 +85,7 @@ def learn(
     generator = np.random.default_rng(seed)
     if iterations is None:
         iterations = 15 if schedule is None else 100
-    check_positive("iterations", iterations)
+    check_count("iterations", iterations)
 
     def gradient(values: Parameters) -> Any:
         if schedule is None:
@@ -159,14 +159,16 @@ def starting_point(
     if schedule is None:
         return start
     steps = schedule.steps if isinstance(schedule, Schedule) else schedule
-    check_positive("steps", steps)
+    check_count("steps", steps)
     start |= {
         name: np.array([value] * steps, float)
         for name, value in objective.folds[0].engine.defaults().items()
     }
     if isinstance(schedule, Schedule):
         return start | {
-            name: value for name, value in schedule.settings().items() if name in {*start, "rho"}
+            name: value
+            for name, value in read_schedule(schedule).items()
+            if name in {*start, "rho"}
         }
     # The best of a few constant ρ, from a range that covers both solvers' units.
     options = [{"rho": np.full(steps, rho)} for rho in np.geomspace(1e-3, 1e3, 9)]

@@ -9,10 +9,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
-from jisrc.coding.solve import DEFAULT_TAU, choose_solver
+from jisrc.coding.dictionary import complete_rows, prepare
+from jisrc.coding.solve import DEFAULT_TAU, choose_solver, pose
 from jisrc.coding.solver import Solver
-from jisrc.core.arrays import Array, check_positive
+from jisrc.core.arrays import Array, check_count, check_number
 from jisrc.core.batching import chunk_size, for_each_chunk, take_padded
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.linalg import row_norms, safe_ratio
@@ -64,14 +64,16 @@ def sweep(
     """
     import pandas as pd  # slow to import, and learning does not need it
 
-    check_positive("tau", tau)
-    check_positive("repeats", repeats)
+    check_number("tau", tau)
+    check_count("repeats", repeats)
     methods = (methods,) if isinstance(methods, str) else tuple(dict.fromkeys(methods))
     if not methods or set(methods) - set(METHODS):
         raise ValueError(f"methods must be some of {', '.join(METHODS)}, got {methods}")
     if not 0 < train_share < 1:
         raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
-    rows, shares, generator = prepare(rows).atoms, check_shares(p), np.random.default_rng(seed)
+    rows, shares, generator = complete_rows(rows), check_shares(p), np.random.default_rng(seed)
+    probe = observe(rows[:1], np.full(rows.shape[1], shares.min() == 1))
+    choose_solver(solver).check(pose(prepare(rows[:1]), probe, tau, 0, 1))
     # In this order each split has the same labels in the same places.
     of_row = read_labels(labels, rows).of_atom
     order = np.argsort(of_row, kind="stable")

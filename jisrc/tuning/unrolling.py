@@ -10,7 +10,7 @@ import numpy as np
 from jisrc.coding.dictionary import prepare
 from jisrc.coding.engine import Engine, Progress
 from jisrc.coding.lasso import Estimate, Problem
-from jisrc.coding.schedule import Schedule
+from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solution import Solution
 from jisrc.coding.solve import (
     DEFAULT_TAU,
@@ -45,7 +45,7 @@ def unroll(
     the state between steps is stored for them; the rest is computed again.
     """
     dictionary, solver = prepare(dictionary), choose_solver(solver)
-    observed, settings = observe_for(dictionary, samples, mask), schedule.settings()
+    observed, settings = observe_for(dictionary, samples, mask), read_schedule(schedule)
     problems = pose(dictionary, observed, tau, tol, schedule.steps)
     solver.check(problems)
     engine = solver.unrolled(*dictionary.atoms.shape)

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
-from jisrc.core.arrays import Array, check_positive
+from jisrc.coding.dictionary import complete_rows
+from jisrc.core.arrays import Array, check_count
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.trials import check_shares
 
@@ -44,9 +44,9 @@ def hold_out(
     `count` samples; rows come again with new masks if they are fewer. Each entry is observed with
     probability `p`, and several values of `p` take turns.
     """
-    check_positive("folds", folds)
-    check_positive("count", count)
-    rows, generator = prepare(rows).atoms, np.random.default_rng(seed)
+    check_count("folds", folds)
+    check_count("count", count)
+    rows, generator = complete_rows(rows), np.random.default_rng(seed)
     classes = read_labels(np.zeros(len(rows)) if labels is None else labels, rows)
     names, count = classes.names[classes.of_atom], -(-count // folds)
     if classes.sizes.max() < 2:

@@ -165,3 +165,31 @@ def test_the_container_does_not_matter(container):
     data = np.abs(200 * samples).round()
     solution = jisrc.solve(atoms, *CONTAINERS[container](data, mask), 0.1)
     jax.tree.map(np.testing.assert_array_equal, solution, jisrc.solve(atoms, data, mask, 0.1))
+
+
+def test_admm_stays_at_the_optimum_however_long_it_runs():
+    problem = *make_problem(TALL, coherence=0, share=0.4), 50.0
+    solution = jisrc.solve(*problem, tol=0, solver=jisrc.ADMM())
+    assert excess(*problem, solution.codes).max() < 1e-9
+    assert solution.gap.max() < 1e-9
+
+
+@pytest.mark.parametrize("tau", [1e5, 1e7])
+def test_float32_stays_near_the_optimum_where_it_cannot_prove_it(tau):
+    """Supports fill the rank, which blank features and repeats keep below the observed count."""
+    atoms, samples, mask = make_problem(coherence=2)
+    atoms[:, :3], samples[:, :3], atoms[30:] = 0, 0, atoms[:10]
+    exact = jisrc.solve(atoms, samples, mask, tau)
+    assert exact.converged.all()
+    found, best = (
+        objective(atoms, samples, mask, tau, s.codes)
+        for s in (jitted_solve(atoms, samples, mask, tau), exact)
+    )
+    assert (found / best).max() < 1 + 1e-3
+
+
+def test_float32_pixels_in_their_own_units_are_answered_in_float64():
+    atoms, samples, mask = make_problem()
+    solution = jisrc.solve(np.float32(1e4 * atoms), np.float32(1e4 * samples), mask)
+    assert solution.converged.all()
+    assert solution.codes.dtype == np.float64

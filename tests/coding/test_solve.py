@@ -40,6 +40,8 @@ def _with(array, place, value):
         ({"tau": [1.0, 2.0]}, r"tau has shape \(2,\)"),
         ({"tol": -1e-3}, "tol must be"),
         ({"max_steps": 0}, "max_steps must be"),
+        ({"max_steps": 0.5}, "max_steps must be"),
+        ({"solver": jisrc.ADMM(rho=np.ones(4))}, "rho has shape"),
         ({"solver": jisrc.ADMM(rho=0.0)}, "rho must be"),
         ({"solver": jisrc.ADMM(relaxation=2.0)}, "relaxation must be below 2"),
         ({"solver": jisrc.TwoBlockADMM()}, "TwoBlockADMM needs complete"),

@@ -56,6 +56,8 @@ def test_a_sweep_is_tidy_compiles_once_and_agrees_with_classify(compilations):
     [
         ({"p": [0, 0.5]}, "p must be"),
         ({"methods": ["SVM"]}, "methods must be"),
+        ({"solver": jisrc.TwoBlockADMM()}, "needs complete"),
+        ({"repeats": 2.5}, "repeats must be"),
         ({"train_share": 1}, "train_share"),
     ],
 )

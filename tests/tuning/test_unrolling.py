@@ -41,6 +41,13 @@ def test_solve_opens_with_a_schedule_and_carries_on_even_from_a_bad_one(shape):
     assert_certified(jisrc.solve(*problem, schedule=schedule), *problem)
 
 
+def test_admm_with_a_schedule_still_finishes_in_float64():
+    atoms, samples, mask = make_problem(TALL, coherence=0)
+    problem = atoms * np.logspace(-2, 2, len(atoms))[:, None], samples, mask, 3e3
+    solution = jisrc.solve(*problem, solver=jisrc.ADMM(), schedule=Schedule.constant(0.1, 2))
+    assert_certified(solution, *problem)
+
+
 def test_a_schedule_opens_a_traced_solve():
     problem = *make_problem(), 50.0
     assert_certified(jax.jit(jisrc.solve)(*problem, schedule=Schedule.constant(0.1, 2)), *problem)
@@ -65,6 +72,7 @@ def test_memory_for_the_gradient_grows_by_one_state_a_step():
     [
         (Schedule([1.0, -1.0]), "rho must be finite and positive"),
         (Schedule(1.0), "rho has shape"),
+        (Schedule([1.0], relaxation=np.ones((1, 5))), "relaxation has shape"),
         (Schedule([]), "steps must be"),
         (Schedule([1.0, 1.0], curvature=[1.0]), "curvature has shape"),
     ],
