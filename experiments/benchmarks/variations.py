@@ -115,7 +115,7 @@ PARTS = {
     "masks": (masks, None),
     "jit": (inside_jit, None),
     "single": (single, None),
-    "large": (large, 4),
+    "large": (large, 1),
     "peers": (other_peers, 1),
     "gemm": (gemm_share, None),
 }

@@ -72,7 +72,7 @@ class Engine:
         """The engine and the states with which to take one step of a schedule."""
         known = {name: settings[name] for name in ("rho", *self.defaults()) if name in settings}
         for name, default in self.defaults().items():
-            given, needed = jnp.shape(known.get(name, default)), jnp.shape(default)
+            given, needed = jnp.shape(known.get(name, 0)), jnp.shape(default)
             if given not in [(), needed]:
                 raise ValueError(
                     f"{name} has shape {given} in a step, but this ADMM needs {needed}"
