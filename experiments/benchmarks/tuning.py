@@ -53,6 +53,7 @@ def tau_on_one_set(path):
         tau, seconds = timed(run)
         found = jisrc.classify(rows[train], labels[train], rows[test], mask, tau).labels
         accuracy = 100 * np.mean(found == labels[test])
+        print(f"{name}, {search}: τ = {tau:.3g}, {accuracy:.2f}% in {seconds:.1f} s", flush=True)
         yield {"set": name, "search": search, "tau": tau, "accuracy": accuracy, "seconds": seconds}
 
 

@@ -23,8 +23,9 @@ View = EntryView | GramView
 SPARE_SLOTS = 6
 # After this many rounds in a row that gain nothing, rounding is all that is left.
 MAX_STALLS = 6
-# A round's penalty is at least this share of the largest correlation that it starts from.
-DESCENT = 0.05
+# A penalty under this share of the largest correlation is approached over several rounds, in each
+# of which it falls by the factor DESCENT. Pivots carry errors in proportion to that fall.
+TINY_PENALTY, DESCENT = 2e-4, 0.05
 
 
 class Slots(NamedTuple):
@@ -114,8 +115,13 @@ class ActiveSet(Engine):
         size, floor = min(self.slots, len(norms)), optimum_floor(problem, norms)
         roomy = size >= min(len(norms), entries + SPARE_SLOTS)
 
+        slots, zero = fill(view, hint * norms, size), jnp.int32(0)
+        descent = DESCENT * (problem.penalty < TINY_PENALTY * jnp.abs(slots.correlations).max())
+
         def one_round(state: State) -> State:
-            slots, estimate, correlations, pivots = settle(view, norms, problem, floor, state)
+            slots, estimate, correlations, pivots = settle(
+                view, norms, problem, floor, descent, state
+            )
             pivots, best = state.pivots + jnp.maximum(pivots, 1), state.best
             # Objectives within rounding of each other are told apart by their gaps.
             doubt = 4 * jnp.finfo(hint.dtype).eps
@@ -134,7 +140,6 @@ class ActiveSet(Engine):
             slots = lax.cond(going, lambda s: refill(view, s, correlations), lambda s: s, slots)
             return State(slots, *kept, pivots, stalls, going)
 
-        slots, zero = fill(view, hint * norms, size), jnp.int32(0)
         start = State(slots, unsolved(slots.codes), slots.chosen, zero, zero, jnp.bool_(True))
         end, _ = iterate(one_round, start, lambda state: state.going, problem.max_steps)
         codes = jnp.zeros_like(hint).at[end.best_atoms].add(end.best.codes)
@@ -163,13 +168,11 @@ def fill(view: View, hint: Array, size: int) -> Slots:
 
 
 def settle(
-    view: View, norms: Array, problem: Problem, floor: Array, state: State
+    view: View, norms: Array, problem: Problem, floor: Array, descent: Array, state: State
 ) -> tuple[Slots, Estimate, Array, Array]:
     """Solve within the slots and certify. Also returns all atoms' correlations and the pivots."""
     slots = state.slots
-    # Pivots carry errors in proportion to the correlations that they start from. A penalty far
-    # below those is therefore approached over several rounds.
-    penalty = jnp.maximum(problem.penalty, DESCENT * jnp.abs(slots.correlations).max())
+    penalty = jnp.maximum(problem.penalty, descent * jnp.abs(slots.correlations).max())
     budget = jnp.minimum(problem.max_steps - state.pivots, 8 * len(slots.codes) + 32)
     table, codes, signs, pivots = solve_tableau(
         slots.table,
