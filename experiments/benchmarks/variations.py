@@ -101,7 +101,7 @@ def gemm_share(path, count):
         lambda: multiply(square, square).block_until_ready(),
         lambda: jisrc.solve(*cell, solver=jisrc.ADMM()),
     )
-    ((engine, _),) = jisrc.ADMM().stages(atoms, features)
+    engine = jisrc.ADMM().unrolled(atoms, features)
     inner = atoms**2 if isinstance(engine, GramADMM) else features * (2 * atoms + features)
     flops = (
         solution.steps.sum(dtype=float) * 2 * (engine.inner_steps * inner + 2 * atoms * features)

@@ -13,7 +13,6 @@ never singular, even with repeated atoms or more atoms than observed entries.
 from typing import NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.loops import iterate
@@ -151,15 +150,20 @@ def sweep(gram: Array, active: Array) -> tuple[Array, Array]:
     """A fresh tableau, and the atoms of `active` that are independent enough to be swept in it."""
     slots, noise = jnp.arange(len(gram)), pivot_noise(jnp.diagonal(gram))
 
-    def sweep_one(slot: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
-        table, swept = state
-        pivots = active[slot] & (table[slot, slot] > noise[slot])
+    def sweep_one(state: tuple) -> tuple:
+        table, update, waiting, swept = state
+        table, slot = apply_update(table, update), jnp.argmax(waiting)
+        pivots = table[slot, slot] > noise[slot]
         here = (slots == slot) & pivots
         column = jnp.where(here, -1, table[slot])
         row = jnp.where(pivots, column / table[slot, slot], 0)
-        return apply_update(table, (~here, column, row)), swept | here
+        update = (~here).astype(gram.dtype), column, row
+        return table, update, waiting & (slots != slot), swept | here
 
-    return lax.fori_loop(0, len(gram), sweep_one, (gram, jnp.zeros_like(active)))
+    zero = jnp.zeros_like(noise)
+    start = gram, (zero + 1, zero, zero), active, jnp.zeros_like(active)
+    (table, update, _, swept), _ = iterate(sweep_one, start, lambda s: s[2].any(), len(gram))
+    return apply_update(table, update), swept
 
 
 def pivot_noise(energies: Array) -> Array:
