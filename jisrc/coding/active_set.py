@@ -7,15 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.engine import Engine, Progress, Stage
+from jisrc.coding.engine import Engine, Progress, Stage, solve_each
 from jisrc.coding.lasso import Dual, Estimate, Problem, certify, optimum_floor, unsolved
 from jisrc.coding.tableau import solve_tableau, sweep, tableau_rows
 from jisrc.coding.views import EntryView, GramView, gathered
 from jisrc.core.arrays import Array
-from jisrc.core.batching import chunk_size
-from jisrc.core.compilation import on_cpu, pytree, static
+from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import matvec, row_norms
-from jisrc.core.loops import iterate, iterate_batch, select
+from jisrc.core.loops import iterate, select
 
 View = EntryView | GramView
 
@@ -83,14 +82,12 @@ class ActiveSet(Engine):
     def run(
         self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
     ) -> Progress:
-        """A sample's whole solution is one step of the batch, so its tableau stays in cache."""
         norms, matrix = derived
         products = (
             jax.vmap(matvec, (None, 0))(atoms, problems.sample.values) if self.complete else None
         )
 
-        def solve_one(row: tuple[Problem, Array, Array], _: Progress) -> Progress:
-            problem, codes, products = row
+        def solve_one(problem: Problem, codes: Array, products: Array) -> Progress:
             sample = problem.sample
             view: View = EntryView(atoms, sample)
             if self.complete:
@@ -99,14 +96,8 @@ class ActiveSet(Engine):
                 view = gathered(atoms, matrix, sample, self.width)
             return self.solve(view, norms, problem, codes, self.width or atoms.shape[1])
 
-        lanes = 1 if on_cpu() else chunk_size(2**30, self.slots * max(self.slots, *atoms.shape))
-        return iterate_batch(
-            solve_one,
-            (problems, codes, products),
-            Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
-            lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
-            lanes,
-        )[0]
+        numbers = self.slots * max(self.slots, *atoms.shape)
+        return solve_each(solve_one, problems, codes, products, numbers)
 
     def solve(
         self, view: View, norms: Array, problem: Problem, hint: Array, entries: int

@@ -52,7 +52,7 @@ class Automatic(Solver):
         # The Gram matrix must be small, and there must be samples enough to pay for it.
         worth_gram = atoms <= min(MOST_GRAM_ATOMS, 32 * len(rows)) and len(rows) >= SCOUTS
         complete = worth_gram and run.make_complete()
-        width = None if complete else gather_width(run)
+        width = None if complete else run.gather_width()
         pivoting, tall = Pivoting(run, width, complete), few_atoms(atoms, features)
 
         # On few atoms ADMM beats even a few slots, if its model has many entries to go by.
@@ -68,7 +68,7 @@ class Automatic(Solver):
 
     def carry_out(self, run: HostRun, first: Stage) -> None:
         super().carry_out(run, first)
-        Pivoting(run, gather_width(run), False).finish(self.precision(run))
+        Pivoting(run, run.gather_width(), False).finish(self.precision(run))
 
 
 class Pivoting:
@@ -123,16 +123,6 @@ def next_slots(least: float) -> int:
     while slots < least:
         slots += 96 if slots < 384 else slots // 2
     return slots
-
-
-def gather_width(run: HostRun) -> int | None:
-    """Room for any sample's observed entries, or None if gathering them would not pay."""
-    atoms, features = run.dictionary.atoms.shape
-    if atoms * features < 2**17 or not on_cpu():
-        return None
-    seen = run.problems.sample.mask.sum(axis=1, dtype=np.int32).max()
-    widths = (16 * -(-eighths * features // 128) for eighths in (1, 3, 4))
-    return next((width for width in widths if seen <= width), None)
 
 
 def admm_stage(atoms: int, features: int, count: int, complete: bool = False) -> Stage:

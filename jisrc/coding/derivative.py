@@ -1,7 +1,8 @@
 """The derivative of the optimal codes, from the optimality condition and not from the steps.
 
 On its support S an optimal code has atoms_S @ residual = penalty × sign(code_S). While S stays the
-same, differentiating that gives one linear system in the masked Gram matrix of S.
+same, differentiating that gives one linear system in the masked Gram matrix of S. Under a robust
+loss the residual is clipped, and only the entries that it leaves as they are count in that matrix.
 """
 
 import functools
@@ -10,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from jisrc.coding.lasso import Robust
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, map_traced
 from jisrc.core.compilation import compiled, on_cpu
@@ -21,29 +23,36 @@ REFINEMENTS = 6
 
 
 @jax.custom_jvp
-def as_optimum(codes: Array, atoms: Array, samples: Observed, penalty: Array) -> Array:
-    """A batch of `codes` unchanged, with the derivative that the optimum has in the other three."""
+def as_optimum(
+    codes: Array, atoms: Array, samples: Observed, penalty: Array, robust: Robust | None
+) -> Array:
+    """A batch of `codes` unchanged, with the derivative that the optimum has in the others."""
     return codes
 
 
 @as_optimum.defjvp
 def _as_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    codes, (_, of_atoms, of_samples, of_penalty) = as_optimum(*primals), tangents
-    return codes, _tangent(codes, *primals[1:3], of_atoms, of_samples.values, of_penalty)
+    codes, (_, of_atoms, of_samples, of_penalty, of_robust) = as_optimum(*primals), tangents
+    changes = of_atoms, of_samples.values, of_penalty, of_robust
+    return codes, _tangent(codes, *primals[1:3], primals[4], changes)
 
 
 @compiled
 def _tangent(
-    codes: Array,
-    atoms: Array,
-    samples: Observed,
-    of_atoms: Array,
-    of_values: Array,
-    of_penalty: Array,
+    codes: Array, atoms: Array, samples: Observed, robust: Robust | None, changes: tuple
 ) -> Array:
+    of_atoms, of_values, of_penalty, of_robust = changes
     support, residuals = codes != 0, samples.restrict(samples.values - codes @ atoms)
-    pull = residuals @ of_atoms.T + samples.restrict(of_values - codes @ of_atoms) @ atoms.T
-    pull -= of_penalty[:, None] * jnp.sign(codes)
+    moves = of_values - codes @ of_atoms
+    if robust is None:
+        moves = samples.restrict(moves)
+    else:
+        corner = (robust.slope * robust.curvature)[:, None]
+        samples = samples._replace(mask=_inliers(samples, residuals, corner, support))
+        beyond = (of_robust.slope * robust.curvature)[:, None] * jnp.sign(residuals)
+        moves = jnp.where(samples.mask, moves, beyond)
+        residuals, of_penalty = jnp.clip(residuals, -corner, corner), of_penalty * robust.curvature
+    pull = residuals @ of_atoms.T + moves @ atoms.T - of_penalty[:, None] * jnp.sign(codes)
 
     def masked_gram(vectors: Array) -> Array:
         return support * (samples.restrict((support * vectors) @ atoms) @ atoms.T)
@@ -52,6 +61,14 @@ def _tangent(
         return absorbing_vmap(_solve_on_supports)(atoms, (samples.mask, support, targets))
 
     return support * lax.custom_linear_solve(masked_gram, support * pull, solve, symmetric=True)
+
+
+def _inliers(samples: Observed, residuals: Array, corner: Array, support: Array) -> Array:
+    """The entries short of the loss's corner. The absolute loss fits one exactly for each atom."""
+    sizes = jnp.where(samples.mask, jnp.abs(residuals), jnp.inf)
+    last = jnp.maximum(support.sum(axis=1, keepdims=True) - 1, 0)
+    exact = jnp.take_along_axis(jnp.sort(sizes), last, axis=1, mode="clip")
+    return samples.mask & (sizes <= jnp.where(corner > 0, corner, exact))
 
 
 def _solve_on_supports(atoms: Array, rows: tuple[Array, Array, Array]) -> Array:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.coding.lasso import Estimate, Problem
+from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
+from jisrc.core.batching import chunk_size
 from jisrc.core.compilation import on_cpu
 from jisrc.core.loops import iterate_batch, repeat, select
 
@@ -116,6 +117,26 @@ class Engine:
         step = functools.partial(self.step, shared)
         states, steps = iterate_batch(step, problems, states, urgency, lanes, steps)
         return Progress(jax.vmap(self.finish, (None, 0, 0))(shared, problems, states), steps)
+
+
+def solve_each(
+    solve: Callable[[Problem, Array, Any], Progress],
+    problems: Problem,
+    codes: Array,
+    extras: Any,
+    numbers: int,
+) -> Progress:
+    """Call `solve` on each row that has steps left. On a CPU they take turns, to stay in cache.
+
+    `numbers` is the size of the largest array that one row needs.
+    """
+    return iterate_batch(
+        lambda row, _: solve(*row),
+        (problems, codes, extras),
+        Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
+        lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
+        1 if on_cpu() else chunk_size(2**30, numbers),
+    )[0]
 
 
 def worth_going_on(estimate: Estimate, tol: Array, steps: Array, patience: Array) -> Array:

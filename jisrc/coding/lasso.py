@@ -18,6 +18,13 @@ from jisrc.core.linalg import matvec, safe_ratio
 from jisrc.core.observed import Observed
 
 
+class Robust(NamedTuple):
+    """The shape of a loss other than the squared one; see `robust`."""
+
+    slope: Array
+    curvature: Array
+
+
 class Problem(NamedTuple):
     """One sample's problem, or a batch of them along the first axis."""
 
@@ -26,6 +33,7 @@ class Problem(NamedTuple):
     tol: Array
     max_steps: Array
     rounding: Array  # the relative spacing of the floats in which the caller gets the codes
+    robust: Robust | None = None
 
 
 class Estimate(NamedTuple):
@@ -82,14 +90,18 @@ def certify(
     apart += scale**2 * jnp.abs(dual.distance)
     # Rounding the codes or their fit can cost this much, which matters when τ is huge.
     rounded = (jnp.maximum(problem.rounding, eps) * reach) ** 2
-    excess = jnp.maximum(slack + apart / 2, 0) + rounded / 2
-    minimum = jnp.maximum(objective * (1 - 4 * eps) - excess, floor)
-    gap = jnp.where((floor == jnp.inf) & (total > 0), jnp.inf, excess / minimum)
+    return relative_gap(kept, objective, jnp.maximum(slack + apart / 2, 0) + rounded / 2, floor)
+
+
+def relative_gap(codes: Array, objective: Array, excess: Array, floor: Array) -> Estimate:
+    """The estimate for codes whose `objective` is at most `excess` above the minimum."""
+    precision, support = jnp.finfo(codes.dtype), jnp.count_nonzero(codes).astype(jnp.int32)
+    minimum = jnp.maximum(objective * (1 - 4 * precision.eps) - excess, floor)
+    gap = jnp.where((floor == jnp.inf) & (support > 0), jnp.inf, excess / minimum)
     # Terms that matter may have underflowed if the minimum is too near the smallest float.
-    sound = (objective < jnp.inf) & (gap >= 0) & (minimum > jnp.finfo(codes.dtype).tiny / eps**2)
-    support = jnp.count_nonzero(codes).astype(jnp.int32)
+    sound = (objective < jnp.inf) & (gap >= 0) & (minimum > precision.tiny / precision.eps**2)
     return Estimate(
-        kept, jnp.where(sound, objective, jnp.inf), jnp.where(sound, gap, jnp.inf), support
+        codes, jnp.where(sound, objective, jnp.inf), jnp.where(sound, gap, jnp.inf), support
     )
 
 

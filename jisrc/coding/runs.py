@@ -13,7 +13,7 @@ from jisrc.coding.engine import Progress, Stage, improve, pending
 from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks, take_padded
-from jisrc.core.compilation import compiled
+from jisrc.core.compilation import compiled, on_cpu
 from jisrc.core.observed import Observed
 
 _improve = compiled(improve)
@@ -57,6 +57,18 @@ class HostRun:
             )
         return True
 
+    def gather_width(self, eighths: Sequence[int] = (1, 3, 4)) -> int | None:
+        """The fewest `eighths` of the features that hold any sample's observed entries.
+
+        None if gathering those entries would not pay.
+        """
+        atoms, features = self.dictionary.atoms.shape
+        if atoms * features < 2**17 or not on_cpu():
+            return None
+        seen = self.problems.sample.mask.sum(axis=1, dtype=np.int32).max()
+        widths = (16 * -(-count * features // 128) for count in eighths)
+        return next((width for width in widths if seen <= width), None)
+
     def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, size: int | None = None) -> None:
         """Let a stage work on `rows` in `dtype`, in chunks of `size` rows."""
         if not len(rows):
@@ -81,6 +93,7 @@ def run_traced(stages: Sequence[Stage], atoms: Array, problems: Problem) -> Prog
     shared = stages, lax.optimization_barrier(atoms)
     values, penalty = problems.sample.values, problems.penalty
     valid = jnp.isfinite(values).all(axis=1) & (penalty > 0) & (penalty < jnp.inf)
+    valid &= problems.robust is None or problems.robust.slope > 0
     problems = problems._replace(max_steps=jnp.where(valid, problems.max_steps, 0))
     return absorbing_vmap(_in_turn)(shared, problems)
 

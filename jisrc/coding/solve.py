@@ -12,8 +12,10 @@ from jisrc.coding.automatic import Automatic
 from jisrc.coding.derivative import as_optimum
 from jisrc.coding.dictionary import Dictionary, prepare
 from jisrc.coding.engine import Progress
+from jisrc.coding.interior_point import InteriorPoint
 from jisrc.coding.lasso import Problem
 from jisrc.coding.opening import Opened
+from jisrc.coding.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
 from jisrc.coding.runs import HostRun, run_traced
 from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solution import Solution
@@ -30,15 +32,17 @@ from jisrc.core.arrays import (
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed, observe
 
-DEFAULT_TAU, DEFAULT_TOL = 1e3, 1e-5
+DEFAULT_TAU, DEFAULT_TOL = DEFAULT_TAUS["squared"], 1e-5
 
 
 def solve(
     dictionary: Any,
     samples: Any,
     mask: Any = None,
-    tau: Any = DEFAULT_TAU,
+    tau: Any = None,
     *,
+    loss: str = "squared",
+    delta: Any = None,
     tol: Any = DEFAULT_TOL,
     max_steps: Any = None,
     solver: Solver | None = None,
@@ -53,10 +57,15 @@ def solve(
         dictionary: Atoms as rows, or what `prepare` made of them.
         samples: (samples, features), or one sample. NaN is missing.
         mask: True where an entry is observed, for each sample or one row for all.
-        tau: The weight of the misfit: one number, or one for each sample.
+        tau: The weight of the misfit: one number, or one for each sample. The default suits rows of
+            unit norm: 1000, or 1 for the absolute loss.
+        loss: "absolute" puts |r| in place of each residual's square. "huber" keeps r² up to `delta`
+            and goes on as 2 delta |r| − delta². Both withstand grossly wrong entries.
+        delta: By default 0.1 / √features, a tenth of a typical entry in a row of unit norm.
         tol: The relative duality gap at which a sample has converged.
         max_steps: The most steps for one sample. By default the solver sets it.
-        solver: `ADMM()`, `PaperADMM()` or `TwoBlockADMM()` in place of the default.
+        solver: `ADMM()`, `PaperADMM()` or `TwoBlockADMM()` in place of the default. They and
+            `schedule` are for the squared loss.
         schedule: Settings for ADMM's first steps, after which it carries on as usual.
 
     Raises:
@@ -68,17 +77,21 @@ def solve(
     """
     dictionary = prepare(dictionary)
     observed = observe_for(dictionary, samples, mask)
-    solver = choose_solver(solver)
+    check_loss(loss, delta)
+    if loss != "squared" and (solver is not None or schedule is not None):
+        raise ValueError(f"the loss {loss!r} has its own solver; leave out solver and schedule")
+    solver = choose_solver(solver) if loss == "squared" else InteriorPoint()
     if schedule is not None:
         solver = Opened(solver, read_schedule(schedule))
     if max_steps is None:
         max_steps = solver.default_max_steps(*dictionary.atoms.shape)
-    problems = pose(dictionary, observed, tau, tol, max_steps)
+    tau = DEFAULT_TAUS[loss] if tau is None else tau
+    problems = pose(dictionary, observed, tau, tol, max_steps, loss, delta)
     solver.check(problems)
     if is_traced(dictionary, problems, solver):
         atoms, problems = on_device(dictionary, problems)
         best, steps = run_traced(*lax.stop_gradient((solver.stages(*atoms.shape), atoms, problems)))
-        codes = as_optimum(best.codes, atoms, problems.sample, problems.penalty)
+        codes = as_optimum(best.codes, atoms, problems.sample, problems.penalty, problems.robust)
         progress = Progress(best._replace(codes=codes), steps)
     else:
         run = HostRun(dictionary, problems)
@@ -105,12 +118,22 @@ def observe_for(dictionary: Dictionary, samples: Any, mask: Any) -> Observed:
     return observe(samples, mask)
 
 
-def pose(dictionary: Dictionary, observed: Observed, tau: Any, tol: Any, max_steps: Any) -> Problem:
+def pose(
+    dictionary: Dictionary,
+    observed: Observed,
+    tau: Any,
+    tol: Any,
+    max_steps: Any,
+    loss: str = "squared",
+    delta: Any = None,
+) -> Problem:
     """One problem for each sample, along a single batch axis."""
     check_positive("tau", tau)
     check_positive("tol", tol, or_zero=True)
     check_count("max_steps", max_steps)
     *batch, features = shape = observed.values.shape
+    delta = default_delta(features) if delta is None else delta
+    check_positive("delta", delta)
     dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
 
     def for_each(name: str, setting: Any) -> Array:
@@ -128,6 +151,7 @@ def pose(dictionary: Dictionary, observed: Observed, tau: Any, tol: Any, max_ste
         for_each("tol", tol),
         steps.astype(np.int32),
         np.full(len(values), np.finfo(dtype).eps),
+        robust_loss(loss, for_each("delta", delta)),
     )
 
 

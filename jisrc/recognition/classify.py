@@ -4,7 +4,7 @@ from typing import Any
 
 from jisrc.coding.dictionary import Dictionary, prepare
 from jisrc.coding.solution import Solution
-from jisrc.coding.solve import DEFAULT_TAU, observe_for, solve
+from jisrc.coding.solve import observe_for, solve
 from jisrc.core.arrays import Array
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import pytree
@@ -41,7 +41,7 @@ def classify(
     labels: Any,
     samples: Any,
     mask: Any = None,
-    tau: Any = DEFAULT_TAU,
+    tau: Any = None,
     **options: Any,
 ) -> Classification:
     """Label samples by the rule of Shi, Zheng and Yang (2015), section 3.3.

@@ -159,7 +159,9 @@ def _converged_loss(
     tau, temperature = map((fixed | learned).get, ("tau", "temperature"))
     model = Model(atoms, blocks, tau, temperature)
     penalty = jnp.full(len(codes), 0.5 / model.tau, atoms.dtype)
-    return loss(as_optimum(codes.astype(atoms.dtype), atoms, batch.observed, penalty), batch, model)
+    return loss(
+        as_optimum(codes.astype(atoms.dtype), atoms, batch.observed, penalty, None), batch, model
+    )
 
 
 def _unrolled_loss(
