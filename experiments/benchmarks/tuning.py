@@ -19,6 +19,7 @@ from jisrc import tuning
 from jisrc.tuning.sweeps import SHARES
 
 GRID, SHARES_SEEN = np.geomspace(10, 1e5, 20), (0.1, 0.3, 0.7)
+SEARCHES = ["grid", "from 10", "from 1e5"]
 
 
 def timed(function, *arguments, **options):
@@ -37,7 +38,7 @@ def grid_search(folds):
     return best[len(best) // 2]
 
 
-def tau_on_one_set(path):
+def tau_on_one_set(path, wanted):
     name, rows, labels, _ = data.load(path)
     generator = np.random.default_rng(0)
     train, test = data.split(name, labels, generator)
@@ -49,8 +50,8 @@ def tau_on_one_set(path):
         "from 10": lambda: tuning.learn(validation, tau=10).tau,
         "from 1e5": lambda: tuning.learn(validation, tau=1e5).tau,
     }
-    for search, run in searches.items():
-        tau, seconds = timed(run)
+    for search in wanted:
+        tau, seconds = timed(searches[search])
         found = jisrc.classify(rows[train], labels[train], rows[test], mask, tau).labels
         accuracy = 100 * np.mean(found == labels[test])
         print(f"{name}, {search}: τ = {tau:.3g}, {accuracy:.2f}% in {seconds:.1f} s", flush=True)
@@ -73,6 +74,7 @@ def main():
     parser.add_argument("folder", type=Path, help="holds SET.npz, with X and y")
     parser.add_argument("--sets", nargs="+", default=list(data.PER_CLASS))
     parser.add_argument("--parts", nargs="+", choices=["tau", "sweep"], default=["sweep", "tau"])
+    parser.add_argument("--searches", nargs="+", choices=SEARCHES, default=SEARCHES)
     options = parser.parse_args()
     if "sweep" in options.parts:
         _, rows, labels, _ = data.load(options.folder / "orl_64.npz")
@@ -85,7 +87,11 @@ def main():
         print(f"{converged:.3%} of the codes are certified")
     if "tau" in options.parts:
         paths = [options.folder / f"{name}.npz" for name in options.sets]
-        show(table := pd.DataFrame(row for path in paths for row in tau_on_one_set(path)))
+        show(
+            table := pd.DataFrame(
+                row for path in paths for row in tau_on_one_set(path, options.searches)
+            )
+        )
         show(table.groupby("search")[["accuracy", "seconds"]].mean(), index=True)
 
 

@@ -17,6 +17,10 @@ from jisrc.tuning.losses import LOSSES, Loss
 from jisrc.tuning.objective import Objective
 from jisrc.tuning.validation import Validation, hold_out
 
+# As τ grows the loss flattens and the solver slows. So τ is pushed down as if each factor of e in
+# it cost this share of the loss.
+THRIFT = 0.01
+
 
 class Learned(NamedTuple):
     """The best parameters that learning saw.
@@ -88,9 +92,12 @@ def learn(
     check_count("iterations", iterations)
 
     def gradient(values: Parameters) -> Any:
-        if schedule is None:
-            return objective.converged(values, fixed, gradient=True)
-        return objective.minibatch(values, fixed, batch_size, generator)
+        if schedule is not None:
+            return objective.minibatch(values, fixed, batch_size, generator)
+        value, slopes = objective.converged(values, fixed, gradient=True)
+        if "tau" in slopes:
+            slopes["tau"] += THRIFT * abs(value) / values["tau"]
+        return value, slopes
 
     best, history = descend(
         {name: start[name] for name in free},
