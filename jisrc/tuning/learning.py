@@ -157,12 +157,16 @@ def starting_point(
     objective: Objective, tau: float, schedule: Schedule | int | None, moves: bool
 ) -> Parameters:
     """Every parameter's first value. `moves` says whether τ is to be learned."""
-    tau = max(tau, objective.least_tau()) if moves else tau
-    classifying = objective.loss is losses.classification
-    start: Parameters = {
-        "tau": np.float64(tau),
-        "temperature": np.float64(objective.best_temperature(tau) if classifying else 1),
-    }
+    least = objective.least_tau() if moves else 0.0
+    start: Parameters = {"tau": np.float64(max(tau, least)), "temperature": np.float64(1)}
+    if objective.loss is losses.classification or least:
+        start, loss = objective.at_best_temperature(start["tau"])
+    # Far out, gradients are dear and say little, so τ first comes down in decades while that pays.
+    while least and start["tau"] > 1000 * least:
+        lower, lower_loss = objective.at_best_temperature(start["tau"] / 10)
+        if not lower_loss < loss + THRIFT * np.log(10) * abs(loss):
+            break
+        start, loss = lower, lower_loss
     if schedule is None:
         return start
     steps = schedule.steps if isinstance(schedule, Schedule) else schedule

@@ -46,12 +46,14 @@ class Objective:
         largest = np.abs(fold.observed.values @ fold.dictionary.atoms.T).max(axis=1)
         return 1 / np.median(largest[largest > 0]) if largest.any() else 0.0
 
-    def best_temperature(self, tau: float) -> float:
-        """The one of a range of temperatures that suits the converged codes best."""
+    def at_best_temperature(self, tau: float) -> tuple[Parameters, float]:
+        """τ with the one of a range of temperatures that suits the converged codes, and the loss."""
+        start = {"tau": np.float64(tau), "temperature": np.float64(1)}
+        if self.loss is not losses.classification:
+            return start, float(self.converged({}, start))
         temperatures = np.geomspace(1e-3, 3, 50)
-        return temperatures[
-            _mean([fold.entropies(tau, temperatures) for fold in self.folds]).argmin()
-        ]
+        entropies = _mean([fold.entropies(tau, temperatures) for fold in self.folds])
+        return start | {"temperature": temperatures[entropies.argmin()]}, entropies.min()
 
     def converged(self, learned: Parameters, fixed: Parameters, gradient: bool = False) -> Any:
         """The loss of the optimal codes, and its gradient by implicit differentiation if asked."""
