@@ -19,8 +19,8 @@ PER_CLASS = {
 }
 
 
-def load(path: Path | None):
-    """The name, unit-norm rows, labels and image shape of a set.
+def load(path: Path | None, unit=True):
+    """The name, rows (of unit norm, if `unit`), labels and image shape of a set.
 
     `path` is an .npz file with `X`, `y` and, for images, `shape`. None is ORL at 64×64.
     """
@@ -32,7 +32,8 @@ def load(path: Path | None):
             name, rows, labels = Path(path).stem, file["X"], file["y"]
             shape = tuple(file["shape"]) if "shape" in file else None
     rows = rows.astype(float)
-    return name, rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300), labels, shape
+    norms = np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300) if unit else 1
+    return name, rows / norms, labels, shape
 
 
 def split(name, labels, generator):

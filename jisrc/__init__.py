@@ -45,8 +45,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name == "tuning":
-        return import_module("jisrc.tuning")
+    if name in ("estimators", "tuning"):
+        return import_module(f"jisrc.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'jisrc' has no attribute {name!r}")
     globals()[name] = value = getattr(import_module(f"jisrc.{_HOMES[name]}"), name)

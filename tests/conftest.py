@@ -1,9 +1,27 @@
+import os
+import shutil
+import tempfile
+
 import jax
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=25)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Compiling takes most of the time, so do it with less effort, and once for all processes."""
+    if hasattr(config, "workerinput"):
+        return
+    flags = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
+    flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+    cache = tempfile.mkdtemp()
+    config.add_cleanup(lambda: shutil.rmtree(cache))
+    os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache)
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
 @pytest.fixture

@@ -1,10 +1,14 @@
 """Test problems, and NumPy answers to them that share no code with the product."""
 
+from collections import namedtuple
+
 import numpy as np
 from scipy.optimize import nnls
 
 # Compiling takes longer than solving, so tests keep to these two dictionaries where they can.
 WIDE, TALL = (40, 20), (12, 80)
+
+Table = namedtuple("Table", "rows labels holed truth answers")
 
 
 def make_problem(shape=WIDE, count=8, share=0.7, seed=0, coherence=1.0):
@@ -69,3 +73,14 @@ def assert_certified(solution, atoms, samples, mask, tau, tol=1e-5):
 def assert_gap_is_a_bound(solution, true):
     # The allowance is two float32 roundings of the objective.
     assert np.all(true <= np.asarray(solution.gap) * (1 + 1e-4) + 2.4e-7), (true, solution.gap)
+
+
+def make_table(count=90, features=20, classes=3, seed=0, noise=0.3):
+    """Labelled rows of rank 4 within each class, and the same number of new ones with holes."""
+    generator = np.random.default_rng(seed)
+    labels = np.arange(2 * count) % classes
+    rows = 5 + generator.normal(size=(classes, features))[labels]
+    rows += generator.normal(size=(2 * count, 4)) @ generator.normal(size=(4, features)) / 2
+    rows += noise * generator.normal(size=rows.shape)
+    holed = np.where(generator.random((count, features)) < 0.6, rows[count:], np.nan)
+    return Table(rows[:count], labels[:count], holed, rows[count:], labels[count:])

@@ -6,13 +6,17 @@ import numpy as np
 
 from jisrc.coding.lasso import Problem
 
+FINEST_FLOAT32_TOL = 3e-6
+
 
 @np.errstate(all="ignore")
 def working_precision(atoms: np.ndarray, problems: Problem) -> Any:
     """float32, unless it is too coarse for the tolerance, for τ, or for the data's units."""
     sizes = _typical(_norms(_some(atoms))) * _norms(_some(problems.sample.values))
     # Correlations have such sizes, and must be known to a small share of the penalty.
-    coarse = _typical(sizes / _some(problems.penalty)) > 1e5 or problems.tol.min() < 3e-6
+    coarse = (
+        _typical(sizes / _some(problems.penalty)) > 1e5 or problems.tol.min() < FINEST_FLOAT32_TOL
+    )
     in_range = 1e-8 < _typical(sizes) < 1e8 or _typical(sizes) == 0
     return np.float32 if in_range and not coarse else np.float64
 

@@ -193,7 +193,9 @@ def newton_method(columns: Array, problem: Problem, point: Point) -> Callable[[A
     else:
         matrix = (columns * of_codes) @ columns.T + jnp.diag(of_entries)
     # Repeated atoms and exact fits make the matrix singular. Refinement undoes the ridge.
-    ridge = jnp.finfo(matrix.dtype).eps ** 0.6 * jnp.diagonal(matrix)
+    ridge = jnp.finfo(matrix.dtype).eps ** (0.6 if atoms <= entries else 0.75) * jnp.diagonal(
+        matrix
+    )
     inverse = positive_inverse(matrix + jnp.diag(ridge))
 
     def direction(goals: Array) -> Point:

@@ -76,7 +76,9 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, "jisrc")
 
 
-def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:
+def map_chunks(
+    function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any, most: int = 128
+) -> Any:
     """Apply a compiled `function` from rows to rows, a chunk at a time.
 
     Concrete rows are computed in `dtype` and come back as NumPy arrays.
@@ -84,7 +86,7 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtyp
     count = len(jax.tree.leaves(rows)[0])
     if is_traced(rows):
         return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
-    size = chunk_size(count, row_numbers)
+    size = chunk_size(count, row_numbers, most)
     results = {}
 
     def work(part: np.ndarray) -> None:
@@ -96,6 +98,22 @@ def map_chunks(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtyp
         rows = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), rows)
     for_each_chunk(work, np.arange(max(count, 1)), size, dtype)
     return jax.tree.map(lambda *parts: np.concatenate(parts), *map(results.get, sorted(results)))
+
+
+def equal_rows(flags: np.ndarray, size: int) -> list[np.ndarray]:
+    """The indices of the rows of `flags`, as up to two matrices whose rows name equal ones.
+
+    One has `size` columns, and repeats an index where a group is short. Groups under a fifth of
+    that are not worth it, and go to the other, which has one column.
+    """
+    keys = np.ascontiguousarray(np.packbits(flags, axis=1))
+    kinds = np.unique(keys.view(f"V{keys.shape[1]}").ravel(), return_inverse=True)[1]
+    order, counts = np.argsort(kinds, kind="stable"), np.bincount(kinds)
+    ranks = np.arange(len(order)) - np.repeat(np.cumsum(counts) - counts, counts)
+    lengths = np.minimum(counts[kinds[order]] - ranks // size * size, size)
+    starts = np.flatnonzero((ranks % size == 0) & (5 * lengths >= size))
+    groups = order[starts[:, None] + np.minimum(np.arange(size), lengths[starts, None] - 1)]
+    return [rows for rows in (groups, order[5 * lengths < size, None]) if len(rows)]
 
 
 def map_samples(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:
@@ -120,6 +138,11 @@ def map_traced(function: Callable[[Any], Any], rows: Any, most: int) -> Any:
 
     results = lax.map(function, jax.tree.map(split, rows))
     return jax.tree.map(lambda leaf: leaf.reshape(chunks * size, *leaf.shape[2:])[:count], results)
+
+
+def map_rows(function: Callable[[Any], Any], rows: Any) -> Any:
+    """`vmap`, except on a CPU, where rows that take turns keep their matrices in the cache."""
+    return lax.map(function, rows) if on_cpu() else jax.vmap(function)(rows)
 
 
 def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

@@ -52,6 +52,14 @@ def eagerly(dtype: Any) -> Iterator[None]:
         yield
 
 
+def place(tree: T, dtype: Any) -> T:
+    """The NumPy arrays of `tree` on the device, with floats as `dtype`."""
+    with eagerly(dtype):
+        return jax.device_put(
+            jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, tree)
+        )
+
+
 def static(default: Any) -> Any:
     """A field of a `pytree` that changes shapes or code, so that a new value compiles anew."""
     return dataclasses.field(default=default, metadata={"static": True})

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
@@ -81,6 +82,19 @@ def _inverse_root(matrix: Array) -> Array:
         0, size, eliminate, jnp.hstack([matrix, jnp.eye(size, dtype=matrix.dtype)])
     )
     return table[:, size:] * lax.rsqrt(jnp.diagonal(table))[:, None]
+
+
+def principal_factors(rows: np.ndarray, rank: int) -> np.ndarray:
+    """At most `rank` orthogonal rows, largest first, whose Gram matrix is nearest to rowsᵀ rows.
+
+    If both sides of `rows` are over 2048 the directions come from 2048 of the rows.
+    """
+    some = rows[:: -(-len(rows) // 2048)] if rows.shape[1] > 2048 else rows
+    if len(some) < some.shape[1]:
+        vectors = np.linalg.eigh(some @ some.T)[1][:, : -rank - 1 : -1]
+        return vectors.T @ some * (len(rows) / len(some)) ** 0.5
+    values, vectors = np.linalg.eigh(rows.T @ rows)
+    return (vectors * np.sqrt(np.maximum(values, 0))).T[: -rank - 1 : -1]
 
 
 def shifted_inverse(gram: Array, shift: Array) -> Array:

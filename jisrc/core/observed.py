@@ -22,6 +22,10 @@ class Observed(NamedTuple):
         """The observed entries as given, and the others from `array`."""
         return namespace(self, array).where(self.mask, self.values, array)
 
+    def take(self, rows: Any) -> "Observed":
+        """Some of the rows."""
+        return Observed(self.values[rows], self.mask[rows])
+
 
 def observe(data: Any, mask: Any = None, name: str = "samples") -> Observed:
     """Hide the entries of `data` that are NaN or false in `mask`, in new arrays.

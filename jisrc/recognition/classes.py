@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from jisrc.core.arrays import Array, check_shape, is_traced, namespace
 
@@ -25,6 +26,17 @@ class Classes(NamedTuple):
             raise ValueError("labels must be numbers under a JAX transformation, which has no text")
         return namespace(index).asarray(self.names)[index]
 
+    def totals(self, values: np.ndarray) -> np.ndarray:
+        """The sum over each class of `values`, which has a column for each atom."""
+        count = len(self.of_atom)
+        members = np.ones(count), self.of_atom, np.arange(count + 1)
+        return values @ sparse.csr_array(members, shape=(count, len(self.names)))
+
+    def among(self, atoms: np.ndarray) -> "Classes":
+        """The same classes with only some of the `atoms`, which may leave a class empty."""
+        of_atom = self.of_atom[atoms]
+        return Classes(self.names, of_atom, np.bincount(of_atom, minlength=len(self.names)))
+
     def blocks(self) -> tuple[np.ndarray, np.ndarray]:
         """The atoms' indices in rows of equal length and of one class, padded with −1.
 
@@ -38,6 +50,11 @@ class Classes(NamedTuple):
         rows = np.full(counts.sum() * length, -1, np.int32)
         rows[np.arange(len(order)) + padding[self.of_atom[order]]] = order
         return rows.reshape(-1, length), np.cumsum(counts) - 1
+
+
+def one_class(atoms: int) -> Classes:
+    """For atoms that have no labels."""
+    return Classes(np.zeros(1, int), np.zeros(atoms, int), np.array([atoms]))
 
 
 def read_labels(labels: Any, atoms: Array) -> Classes:

@@ -1,12 +1,59 @@
 """What a code says about each class."""
 
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
+from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.core.arrays import Array, namespace
 from jisrc.core.compilation import compiled
 from jisrc.core.linalg import row_norms
 from jisrc.core.observed import Observed
+from jisrc.recognition.classes import Classes
+
+
+class Limits(NamedTuple):
+    """When a coder stops; as for `solve`."""
+
+    tol: float = DEFAULT_TOL
+    max_steps: int | None = None
+
+
+class Coded(NamedTuple):
+    """What any coder gives for a batch."""
+
+    codes: np.ndarray  # (samples, atoms)
+    gap: np.ndarray
+    residuals: Callable[[], np.ndarray]  # of each class, as a share of the sample's norm
+    strangeness: np.ndarray | None = None  # see `metric.Products`
+
+
+def by_residual(coded: Coded, classes: Classes) -> np.ndarray:
+    """The paper's rule: the class that rebuilds the sample best."""
+    return -coded.residuals()
+
+
+def by_sum(coded: Coded, classes: Classes) -> np.ndarray:
+    """The class with the largest sum of codes."""
+    return with_priors(classes.totals(coded.codes), classes.sizes)
+
+
+def by_ratio(coded: Coded, classes: Classes) -> np.ndarray:
+    """CRC's rule (Zhang, Yang and Feng, 2011): the least residual for the size of its codes."""
+    sizes = np.sqrt(classes.totals(coded.codes**2))
+    return sizes / np.maximum(sizes + coded.residuals(), 1e-300)
+
+
+# Each gives a score for each sample and class. The highest wins.
+RULES = {"residual": by_residual, "sum": by_sum, "ratio": by_ratio}
+
+
+def with_priors(sums: Array, sizes: Array) -> Array:
+    """What the classes' sums of codes leave of 1 is shared out by the classes' `sizes`."""
+    return sums + (1 - sums.sum(axis=-1, keepdims=True)).clip(min=0) * sizes / sizes.sum()
 
 
 @compiled

@@ -1,5 +1,6 @@
 """Gradient descent on the logs of positive parameters, which keeps the best that it sees."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 
 from jisrc.core.arrays import Array
+from jisrc.core.loops import select
 
 Parameters = dict[str, Array]
 
@@ -37,21 +39,6 @@ def descend(
     `gradient` gives a loss and its gradient. If that is a minibatch's, `measure` gives the whole
     loss, and is called for every tenth iteration and the last.
     """
-
-    @jax.jit
-    def update(
-        logs: Parameters, state: Any, loss: Array, slopes: Parameters
-    ) -> tuple[Parameters, Any]:
-        slopes = jax.tree.map(lambda slope, log: slope * jnp.exp(log), slopes, logs)
-        changes, new_state = optax.with_extra_args_support(optimizer).update(
-            slopes, state, logs, value=loss
-        )
-        new = optax.apply_updates(logs, changes), new_state
-        # One minibatch that overflowed must not spoil the parameters.
-        return jax.tree.map(
-            lambda a, b: jnp.where(jnp.isfinite(optax.tree.norm(slopes)), a, b), new, (logs, state)
-        )
-
     logs = jax.tree.map(np.log, start)
     state, seen = optimizer.init(logs), []
     for iteration in range(iterations + 1):
@@ -59,10 +46,23 @@ def descend(
         loss, slopes = gradient(values)
         if measure is None or iteration % 10 == 0 or iteration == iterations:
             seen.append((iteration, float(loss if measure is None else measure(values)), values))
-        logs, state = update(logs, state, loss, slopes)
+        logs, state = _update(optimizer, logs, state, loss, slopes)
         if progress:
             progress(iteration, iterations)
     history = History(*jax.tree.map(lambda *leaves: np.stack(leaves), *seen))
     if not np.isfinite(history.loss).any():
         raise ValueError("the validation loss was never finite")
     return seen[np.nanargmin(history.loss)][2], history
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _update(
+    optimizer: optax.GradientTransformation, logs: Parameters, state: Any, loss: Array, slopes: Any
+) -> tuple[Parameters, Any]:
+    slopes = jax.tree.map(lambda slope, log: slope * jnp.exp(log), slopes, logs)
+    changes, new_state = optax.with_extra_args_support(optimizer).update(
+        slopes, state, logs, value=loss
+    )
+    # One minibatch that overflowed must not spoil the parameters.
+    new = optax.apply_updates(logs, changes), new_state
+    return select(jnp.isfinite(optax.tree.norm(slopes)), new, (logs, state))

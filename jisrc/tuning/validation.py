@@ -29,6 +29,31 @@ class Validation(NamedTuple):
     labels: Array = None
 
 
+class Split(NamedTuple):
+    """The indices of the rows that stay atoms, and of those that become samples."""
+
+    kept: np.ndarray
+    held: np.ndarray
+
+
+class Masks(NamedTuple):
+    """Simulated masks: each entry observed with one of the `shares`, or like one of the `examples`.
+
+    Only `usable` features are ever observed, and a random mask has at least one of them.
+    """
+
+    usable: np.ndarray
+    shares: np.ndarray
+    examples: np.ndarray | None = None
+
+    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
+        if self.examples is not None:
+            return generator.choice(self.examples, count) & self.usable
+        draws = generator.random((count, len(self.usable))) + ~self.usable
+        shares = np.resize(generator.permutation(self.shares), count)[:, None]
+        return ((draws < shares) | (draws == draws.min(axis=1, keepdims=True))) & self.usable
+
+
 def hold_out(
     rows: Any,
     labels: Any = None,

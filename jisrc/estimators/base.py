@@ -1,0 +1,94 @@
+"""What all estimators share: reading rows, working through them in blocks, and warning."""
+
+import warnings
+from collections.abc import Callable
+from numbers import Integral, Real
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import Interval
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from jisrc.core.observed import Observed, observe
+from jisrc.recognition.completion import SWEEPS, fill_training_rows
+from jisrc.recognition.decision import Limits
+
+POSITIVE = Interval(Real, 0, None, closed="neither")
+COUNT = Interval(Integral, 1, None, closed="left")
+# The most numbers in a block's rows, or in its codes.
+BLOCK_NUMBERS = 2**22
+
+
+class MaskedEstimator(BaseEstimator):
+    """NaN is missing. A fitted estimator has a `model_` from `recognition.model`."""
+
+    _parameter_constraints: ClassVar[dict] = {
+        "tol": [Interval(Real, 0, None, closed="left")],
+        "max_iter": [COUNT, None],
+    }
+    tol: float
+    max_iter: int | None
+    model_: Any
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "model_")
+
+    @property
+    def _limits(self) -> Limits:
+        return Limits(self.tol, self.max_iter)
+
+    def _read(self, X: Any, *y: Any, fitting: bool = False) -> Any:
+        """`X` as an array with NaN, and `y` with it if that is given."""
+        if fitting:
+            self._validate_params()
+            # A fit that fails must not leave the old model beside the new features.
+            vars(self).pop("model_", None)
+        if np.ma.isMaskedArray(X):
+            X = X.astype(float).filled(np.nan)
+        elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
+            X = X.mask(X.isna(), np.nan)
+        options = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+        with np.errstate(invalid="ignore"):
+            return validate_data(
+                self, X, *y, reset=fitting, ensure_min_samples=1 + fitting, **options
+            )
+
+    def _fill_training_rows(self, X: np.ndarray) -> tuple[Observed, np.ndarray]:
+        rows = observe(X, name="X")
+        if not rows.mask.any():
+            raise ValueError("X has no observed entry to learn from")
+        self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
+        return rows, fill_training_rows(rows)
+
+    def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
+        """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""
+        check_is_fitted(self)
+        X = self._read(X)
+        size = max(BLOCK_NUMBERS // max(self.model_.rows.shape), 64)
+        blocks = [work(observe(X[at : at + size], name="X")) for at in range(0, len(X), size)]
+        *results, gap = map(np.concatenate, zip(*blocks, strict=True))
+        if (failed := ~(gap <= self.tol)).any():
+            warnings.warn(
+                f"{failed.sum()} of {len(gap)} samples did not converge: the worst duality gap is "
+                f"{gap.max():.3g}, and tol is {self.tol:g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=4,
+            )
+        return results
+
+    def _estimate(self, X: Any, finish: Callable[[Observed, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`finish` gets each block of samples, and all their entries as the model sees them."""
+
+        def work(samples: Observed) -> tuple[np.ndarray, np.ndarray]:
+            estimate, gap = self.model_.estimate(samples, self._limits)
+            return finish(samples, estimate), gap
+
+        return self._in_blocks(X, work)[0]

@@ -1,0 +1,127 @@
+"""The classifier whose form the user chooses."""
+
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+from sklearn.utils._param_validation import Interval, StrOptions
+
+from jisrc.coding.robust import DEFAULT_TAUS, check_loss
+from jisrc.coding.solve import DEFAULT_TOL
+from jisrc.estimators.base import COUNT, POSITIVE
+from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.recognition.decision import RULES
+from jisrc.recognition.kernel import NEIGHBOURS
+from jisrc.recognition.model import Classifier, Form
+
+
+class ISRCClassifier(MaskedClassifier):
+    """Code a row's observed entries on the training rows, and choose the class that explains them.
+
+    By default this is the model of Shi, Zheng and Yang (2015). Training rows may have holes too.
+
+    Args:
+        tau: The weight of the misfit. By default 1000, or 1 for the absolute loss, or 100 with
+            another `metric` or `kernel`.
+        loss: "squared", or "absolute" or "huber" for rows with grossly wrong entries.
+        delta: Huber's corner, for rows of unit norm; see `jisrc.solve`.
+        refits: With a robust loss, how often the worst-fitted entries are hidden and the rest
+            fitted anew with the squared loss. With 0 the robust codes decide.
+        penalty: "l1" for sparse codes, or "l2" for ridge codes (CRC).
+        metric: "euclidean", or "whitened" by the within-class covariance of the observed entries.
+        shrinkage: Added to that covariance's diagonal, in units of its mean.
+        kernel: "linear", or "rbf" for exp(gamma (cos − 1)).
+        gamma: See `kernel`.
+        n_neighbors: With another `metric` or `kernel`, rows are centred and coded on so many.
+        decision: "residual", "sum" or "ratio". By default "sum" with another `metric` or `kernel`,
+            else "residual" for sparse codes and "ratio" for ridge codes.
+        scale: Whether to map each feature's range to [0, 1] first, for features in different units.
+        normalize: Whether to scale each row to unit norm, as judged from its observed entries.
+        temperature: Of the softmax that makes probabilities of the scores. It is not calibrated.
+        reject_below: `predict` gives `reject_label` where the highest probability is under this.
+        reject_label: See `reject_below`.
+        tol: The relative duality gap at which a sample has converged.
+        max_iter: The most steps for one sample. By default the solver sets it.
+
+    Attributes:
+        classes_: The distinct labels, sorted.
+        tau_: The τ in use.
+        n_iter_: The passes that `fit` made over the training rows: 1, or 4 to fill holes.
+    """
+
+    _parameter_constraints: ClassVar[dict] = MaskedClassifier._parameter_constraints | {
+        "tau": [POSITIVE, None],
+        "loss": [StrOptions(set(DEFAULT_TAUS))],
+        "delta": [POSITIVE, None],
+        "refits": [Interval(Integral, 0, None, closed="left")],
+        "penalty": [StrOptions({"l1", "l2"})],
+        "metric": [StrOptions({"euclidean", "whitened"})],
+        "shrinkage": [POSITIVE],
+        "kernel": [StrOptions({"linear", "rbf"})],
+        "gamma": [POSITIVE],
+        "n_neighbors": [COUNT],
+        "decision": [StrOptions(set(RULES)), None],
+        "scale": ["boolean"],
+        "normalize": ["boolean"],
+        "temperature": [POSITIVE],
+    }
+
+    def __init__(
+        self,
+        tau: float | None = None,
+        *,
+        loss: str = "squared",
+        delta: float | None = None,
+        refits: int = 2,
+        penalty: str = "l1",
+        metric: str = "euclidean",
+        shrinkage: float = 1.0,
+        kernel: str = "linear",
+        gamma: float = 2.0,
+        n_neighbors: int = NEIGHBOURS,
+        decision: str | None = None,
+        scale: bool = False,
+        normalize: bool = True,
+        temperature: float = 0.1,
+        reject_below: float = 0.0,
+        reject_label: Any = -1,
+        tol: float = DEFAULT_TOL,
+        max_iter: int | None = None,
+    ) -> None:
+        self.tau, self.loss, self.delta, self.refits = tau, loss, delta, refits
+        self.penalty, self.metric, self.shrinkage = penalty, metric, shrinkage
+        self.kernel, self.gamma, self.n_neighbors = kernel, gamma, n_neighbors
+        self.decision, self.scale, self.normalize = decision, scale, normalize
+        self.temperature, self.tol, self.max_iter = temperature, tol, max_iter
+        self.reject_below, self.reject_label = reject_below, reject_label
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep the rows of `X` as atoms, with their holes filled."""
+        X, of_atom = self._read_labelled(X, y)
+        check_loss(self.loss, self.delta)
+        rows, filled = self._fill_training_rows(X)
+        form, known = self._form(), rows.mask.any(axis=0)
+        self.tau_ = form.settings["tau"]
+        self.model_ = Classifier(
+            filled, of_atom, known, (form,), self.scale, self.loss, self.delta, self.refits
+        )
+        return self
+
+    def _form(self) -> Form:
+        sparse = self.penalty == "l1"
+        settings = {"shrinkage": self.shrinkage} if self.metric == "whitened" else {}
+        settings |= {"gamma": self.gamma} if self.kernel == "rbf" else {}
+        if settings:
+            # The offset only keeps a row at the centre from having a direction by chance.
+            settings, rule = settings | {"tau": 100.0, "offset": 0.05}, "sum"
+        else:
+            settings = {"tau": DEFAULT_TAUS[self.loss if sparse else "squared"]}
+            rule = "residual" if sparse else "ratio"
+        settings["tau"] = self.tau or settings["tau"]
+        return Form(
+            {name: float(value) for name, value in settings.items()},
+            (1 / self.temperature,) * 2,
+            sparse,
+            self.decision or rule,
+            self.normalize,
+            self.n_neighbors,
+        )

@@ -1,0 +1,106 @@
+"""Complete rows: the coded fit of their neighbours, plus the Gaussian mean of what that leaves."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from jisrc.core.observed import Observed
+from jisrc.recognition.classes import Classes, one_class
+from jisrc.recognition.decision import Limits
+from jisrc.recognition.gaussian import Gaussian
+from jisrc.recognition.kernel import KernelCoder
+from jisrc.recognition.scaling import unit_ranges, within_reach
+
+# Training rows are filled in so many parts, each from the others, so many times over.
+PARTS, SWEEPS = 4, 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    """How to complete.
+
+    Attributes:
+        taper: See `gaussian`.
+        noise: The share of a feature's variance that the others say nothing about.
+        tau: Of the ridge codes on the neighbours. With 0 the Gaussian works alone.
+        gamma: Of their kernel.
+        supervised: Whether the classes shape the metric in which neighbours are sought.
+        reach: See `within_reach`.
+    """
+
+    taper: float = 0.2
+    noise: float = 0.03
+    tau: float = 3.0
+    gamma: float = 3.0
+    supervised: bool = False
+    reach: float = 1.5
+
+
+class Completer:
+    """Complete training rows in the user's units, and what they say about hidden entries."""
+
+    def __init__(self, rows: np.ndarray, classes: Classes | None = None, room: int = 0) -> None:
+        self.scaling = unit_ranges(rows)
+        self.rows, self.classes, self.room = self.scaling.apply_to_rows(rows), classes, room
+        self.gaussian = Gaussian(self.rows)
+
+    @functools.cached_property
+    def plain_coder(self) -> KernelCoder:
+        return KernelCoder(self.rows, one_class(len(self.rows)), False, self.room)
+
+    @functools.cached_property
+    def supervised_coder(self) -> KernelCoder:
+        assert self.classes is not None
+        return KernelCoder(self.rows, self.classes, False, self.room)
+
+    def estimate(
+        self, samples: Observed, recipe: Recipe, limits: Limits
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """All entries as the model sees them, in the user's units, and each sample's duality gap."""
+        samples = self.scaling.apply(samples)
+        fit, gap = self.correct(samples, self.coded_fit(samples, recipe, limits), recipe, limits)
+        return self.scaling.undo(within_reach(fit, samples, recipe.reach)), gap
+
+    def coded_fit(self, samples: Observed, recipe: Recipe, limits: Limits) -> np.ndarray:
+        """The first stage, in unit ranges."""
+        centre = self.gaussian.centre
+        if not recipe.tau:
+            return np.broadcast_to(centre, samples.mask.shape)
+        supervised = recipe.supervised and self.classes is not None
+        coder = self.supervised_coder if supervised else self.plain_coder
+        settings = {"tau": recipe.tau, "gamma": recipe.gamma, "offset": 3.0, "spread": 0.5}
+        settings |= {"shrinkage": 10.0, "relevance": 0.5 * supervised}
+        codes = coder.code(samples, settings, limits).codes * samples.mask.any(axis=1)[:, None]
+        return codes @ self.rows + (1 - codes.sum(axis=1, keepdims=True)) * centre
+
+    def correct(
+        self, samples: Observed, fit: np.ndarray, recipe: Recipe, limits: Limits
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The second stage."""
+        left = Observed(samples.restrict(samples.values - fit), samples.mask)
+        correction, gap = self.gaussian.expect(left, recipe.taper, recipe.noise, limits)
+        return fit + correction, gap
+
+
+def fill_training_rows(rows: Observed) -> np.ndarray:
+    """The rows with their holes filled. A feature that is never observed becomes 0.
+
+    Labels have no part in it, so that none can leak into a validation through a filled entry.
+    """
+    means = (rows.values / np.maximum(rows.mask.sum(axis=0), 1)).sum(axis=0)
+    filled = rows.fill(means)
+    for _ in range(SWEEPS):
+        filled = refill(rows, filled, Recipe(tau=0))
+    return filled
+
+
+def refill(rows: Observed, filled: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Fill each part of the rows anew from the others. A row among its own atoms would stay put."""
+    holed = (rows.mask.any(axis=0) & ~rows.mask).any(axis=1)
+    parts, filled = np.random.default_rng(0).permutation(len(filled)) % PARTS, filled.copy()
+    for part in np.unique(parts[holed]):
+        chosen = holed & (parts == part)
+        some, completer = rows.take(chosen), Completer(filled[~chosen], room=len(filled))
+        filled[chosen] = some.fill(completer.estimate(some, recipe, Limits(tol=1e-3))[0])
+    return filled

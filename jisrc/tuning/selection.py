@@ -1,0 +1,213 @@
+"""Choose a classifier's forms: learn each one's settings by gradient descent, then weigh them."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from scipy.optimize import minimize
+from scipy.special import log_softmax
+
+from jisrc.core.arrays import Array
+from jisrc.core.batching import map_chunks, map_rows
+from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.observed import Observed
+from jisrc.core.padding import padded
+from jisrc.recognition.classes import Classes
+from jisrc.recognition.decision import Limits, by_sum, with_priors
+from jisrc.recognition.kernel import TOGETHER, KernelCoder, Task, code_together
+from jisrc.recognition.metric import FEWEST_TO_DOUBT, Space
+from jisrc.recognition.model import Form
+from jisrc.tuning.descent import History, Parameters, descend
+from jisrc.tuning.validation import Masks, Split
+
+START = {
+    "tau": 30.0,
+    "gamma": 2.0,
+    "offset": 0.3,
+    "shrinkage": 3.0,
+    "relevance": 0.7,
+    "spread": 0.5,
+    "separation": 1.0,
+    "sharpness": 10.0,
+}
+# Each iteration draws so many masks, with `TOGETHER` held-out rows under each.
+MASKS_A_STEP = 6
+
+
+class Selection(NamedTuple):
+    """The forms that were kept, the learning of all that were tried, and the validation."""
+
+    forms: tuple[Form, ...]
+    histories: list[History]
+    rows: np.ndarray
+    masks: np.ndarray
+    correct: np.ndarray
+
+
+class Fold:
+    """A split's two coders, each fitted to the kept rows alone."""
+
+    def __init__(self, rows: np.ndarray, classes: Classes, split: Split, room: int) -> None:
+        self.classes = classes.among(split.kept)
+        self.held = split.held[self.classes.sizes[classes.of_atom[split.held]] > 0]
+        self.coders = [KernelCoder(rows[split.kept], self.classes, flag, room) for flag in (0, 1)]
+
+
+class Validator:
+    """Held-out rows under simulated masks. `filled` has no holes, and `mask` says where they were."""
+
+    def __init__(
+        self,
+        filled: np.ndarray,
+        mask: np.ndarray,
+        classes: Classes,
+        splits: Sequence[Split],
+        masks: Masks,
+        generator: np.random.Generator,
+    ) -> None:
+        self.filled, self.labels, self.masks = filled, classes.of_atom, masks
+        self.generator, room = generator, max(len(split.kept) for split in splits)
+        folds = (Fold(filled, classes, split, room) for split in splits)
+        self.folds = [fold for fold in folds if len(fold.held)]
+        if not self.folds:
+            raise ValueError("no class is in two of the folds, so no label can be validated")
+        self.trials = []
+        for fold in self.folds:
+            hidden, rows = self.draw(fold, 2 * MASKS_A_STEP, min(TOGETHER, len(fold.held)))
+            seen = (hidden[:, None] & mask[rows]).reshape(rows.size, -1)
+            self.trials.append((rows.ravel(), Observed(filled[rows.ravel()] * seen, seen)))
+        self.rows = np.concatenate([rows for rows, _ in self.trials])
+        self.seen = np.concatenate([samples.mask for _, samples in self.trials])
+
+    def draw(self, fold: Fold, masks: int, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """So many masks, and `size` rows for each."""
+        rows = np.resize(self.generator.permutation(fold.held), (masks, size))
+        return self.masks.draw(masks, self.generator), rows
+
+    def scores(self, form: Form, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        """The validation samples' class scores, and their strangeness."""
+        scores, strangeness = [], []
+        for fold, (_, samples) in zip(self.folds, self.trials, strict=True):
+            coded = fold.coders[form.normalize].code(samples, form.settings, limits, form.sparse)
+            scores.append(by_sum(coded, fold.classes))
+            strangeness.append(coded.strangeness)
+        return np.concatenate(scores), np.concatenate(strangeness)
+
+    def learn(
+        self, normalize: bool, iterations: int, progress: Callable[[int, int], Any]
+    ) -> tuple[Form, History]:
+        """Filled rows stand in for complete ones here, so that a mask's rows share its metric."""
+        turns = iter(range(iterations + 1))
+
+        def gradient(values: Parameters) -> tuple[Array, Parameters]:
+            fold = self.folds[next(turns) % len(self.folds)]
+            masks, rows = self.draw(fold, MASKS_A_STEP, TOGETHER)
+            space = fold.coders[normalize].on_device(np.float32)
+            features = space.atoms.shape[1]
+            groups = (
+                padded(masks, len(masks), features),
+                padded(self.filled[rows], *rows.shape, features),
+                self.labels[rows].astype(np.int32),
+            )
+            slopes = functools.partial(_slopes, jax.tree.map(np.float32, values), space, doubt)
+            found = map_chunks(slopes, groups, space.atoms.size, np.float32, 1)
+            return jax.tree.map(lambda leaf: leaf.mean(axis=0), found)
+
+        doubt = np.float32(1 / (len(self.filled) + 2))
+        with eagerly(np.float32):
+            start = {name: np.float32(value) for name, value in START.items()}
+            _, history = descend(start, gradient, None, _adam(iterations), iterations, progress)
+        # Each loss is a minibatch's, so the last settings are a better bet than the lowest loss's.
+        settings = {name: float(values[-1]) for name, values in history.parameters.items()}
+        sharpness = settings.pop("sharpness")
+        return Form(settings, (sharpness, sharpness), False, "sum", normalize), history
+
+
+@functools.cache
+def _adam(iterations: int) -> optax.GradientTransformation:
+    return optax.adam(optax.cosine_decay_schedule(0.3, iterations, 0.05), 0.7, 0.95)
+
+
+def _loss(values: Parameters, space: Space, doubt: Array, group: tuple) -> Array:
+    """The cross-entropy, made cautious by `doubt`, which is about one over the number of rows.
+
+    That share of each label is spread over all classes, and the settings are drawn to their start.
+    """
+    mask, samples, labels = group
+    found = code_together(space, Task(values), mask, samples)
+    members = space.of_atom[found.atoms][..., None] == jnp.arange(len(space.class_sizes))
+    scores = with_priors(jnp.sum(members * found.codes[..., None], axis=1), space.class_sizes)
+    present = space.class_sizes > 0
+    logs = jax.nn.log_softmax(jnp.where(present, values["sharpness"] * scores, -1e9))
+    own = jnp.take_along_axis(logs, labels[:, None], axis=1).mean()
+    moved = sum(jnp.log(values[name] / START[name]) ** 2 for name in START)
+    return doubt * (0.3 * moved - jnp.mean(logs, where=present)) - (1 - doubt) * own
+
+
+@compiled
+def _slopes(values: Parameters, space: Space, doubt: Array, groups: tuple) -> Any:
+    return map_rows(functools.partial(jax.value_and_grad(_loss), values, space, doubt), groups)
+
+
+def select_forms(
+    validator: Validator, iterations: int, limits: Limits, progress: Callable[[int, int], Any]
+) -> Selection:
+    """Learn a kernel form with and without normalising, and weigh them."""
+    forms, histories, total = [], [], 2 * iterations + 1
+    for normalize in (False, True):
+        done = len(forms) * iterations
+        form, history = validator.learn(
+            normalize, iterations, lambda step, _, done=done: progress(done + step, total)
+        )
+        forms.append(form)
+        histories.append(history)
+    found = [validator.scores(form, limits) for form in forms]
+    labels, shares = validator.labels[validator.rows], validator.seen.mean(axis=1)
+    doubt = 1 / (len(np.unique(validator.rows)) + 2)
+    scores = np.stack([scores for scores, _ in found])
+    sharpness, logs = weigh(scores, shares, labels, doubt)
+    kept = np.flatnonzero(sharpness.sum(axis=1) >= 0.2 * sharpness.sum(axis=1).max())
+    sharpness, logs = weigh(scores[kept], shares, labels, doubt)
+
+    def finish(index: int, pair: np.ndarray) -> Form:
+        judged = found[index][1][validator.seen.sum(axis=1) >= FEWEST_TO_DOUBT]
+        usual = 2 * np.quantile(judged, 0.99) if len(judged) else np.finfo(float).max
+        return dataclasses.replace(forms[index], sharpness=tuple(pair.tolist()), usual=float(usual))
+
+    chosen = sorted(map(finish, kept, sharpness), key=lambda form: -sum(form.sharpness))
+    progress(total, total)
+    correct = logs.argmax(axis=1) == labels
+    return Selection(tuple(chosen), histories, validator.rows, validator.seen, correct)
+
+
+def weigh(
+    scores: np.ndarray, shares: np.ndarray, labels: np.ndarray, doubt: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """The head: each form's two sharpnesses that minimise the cross-entropy, a convex problem.
+
+    `scores` is (forms, samples, classes). Also returns the samples' log probabilities.
+    """
+    blends = np.stack([1 - shares, shares], axis=1)
+    goals = np.full(scores.shape[1:], doubt / scores.shape[2])
+    goals[np.arange(len(labels)), labels] += 1 - doubt
+
+    def log_probabilities(flat: np.ndarray) -> np.ndarray:
+        weights = np.einsum("fe,se->fs", flat.reshape(-1, 2), blends)
+        return log_softmax(np.einsum("fs,fsc->sc", weights, scores), axis=1)
+
+    def value_and_slope(flat: np.ndarray) -> tuple[float, np.ndarray]:
+        logs = log_probabilities(flat)
+        pulls = np.einsum("sc,fsc->fs", np.exp(logs) - goals, scores)
+        # A slight pull together decides an end that no validation mask is near.
+        apart = 1e-5 * (flat - flat.reshape(-1, 2)[:, ::-1].ravel())
+        slope = np.einsum("fs,se->fe", pulls, blends).ravel() / len(labels) + apart
+        return -np.sum(goals * logs) / len(labels) + apart @ flat / 2, slope
+
+    start = np.full(2 * len(scores), 10 / len(scores))
+    best = minimize(value_and_slope, start, jac=True, bounds=[(1e-3, 1e3)] * len(start)).x
+    return best.reshape(-1, 2), log_probabilities(best)

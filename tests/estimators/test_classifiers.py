@@ -1,0 +1,141 @@
+"""What the classifiers decide, and what tuning gains."""
+
+import numpy as np
+import pytest
+from sklearn.datasets import load_digits
+from sklearn.impute import KNNImputer
+
+import jisrc
+from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
+from tests.reference import make_table
+
+TABLE = make_table()
+
+
+def test_the_default_is_the_papers_model():
+    model, seen = ISRCClassifier(tau=30, tol=1e-10).fit(*TABLE[:2]), ~np.isnan(TABLE.holed)
+    norms = np.sqrt(np.nansum(TABLE.holed**2, axis=1) / seen.mean(axis=1))[:, None]
+    atoms = TABLE.rows / np.linalg.norm(TABLE.rows, axis=1, keepdims=True)
+    atoms, samples = (np.pad(part, [(0, 0), (0, 12)]) for part in (atoms, TABLE.holed / norms))
+    samples[:, 20:] = np.nan
+    paper = jisrc.classify(atoms, TABLE.labels, samples, tau=30, tol=1e-10)
+    np.testing.assert_array_equal(model.predict(TABLE.holed), paper.labels)
+    completed = norms * paper.solution.completed[:, :20]
+    np.testing.assert_allclose(model.complete(TABLE.holed), completed, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"kernel": "rbf"}])
+@pytest.mark.parametrize("decision", ["residual", "sum", "ratio"])
+def test_a_training_row_explains_itself_under_every_rule(options, decision):
+    model = ISRCClassifier(decision=decision, **options).fit(*TABLE[:2])
+    found = model.explain(np.where(np.isnan(TABLE.holed), np.nan, TABLE.rows), count=100)
+    np.testing.assert_array_equal(found.labels, TABLE.labels)
+    np.testing.assert_array_equal(found.rows[:, 0], np.arange(90))
+    assert (np.diff(found.weights) <= 0).all()
+    np.testing.assert_array_equal(found.rows < 0, found.weights == 0)
+
+
+def test_doubtful_rows_are_rejected():
+    names = np.array(["ant", "bee", "cat"])
+    model = ISRCClassifier(kernel="rbf", reject_below=0.9, reject_label="unknown")
+    between = [TABLE.rows[0], (TABLE.rows[TABLE.labels < 2]).mean(axis=0)]
+    assert model.fit(TABLE.rows, names[TABLE.labels]).predict(between).tolist() == [
+        "ant",
+        "unknown",
+    ]
+    with pytest.raises(ValueError, match="reject_label 'ant' is a class"):
+        model.set_params(reject_label="ant").predict(between)
+
+
+@pytest.fixture(scope="module")
+def corrupted():
+    table = make_table(count=30, features=480, classes=10, noise=0.1)
+    generator = np.random.default_rng(0)
+    wrong = generator.random(table.holed.shape) < 0.35
+    return table, table.holed + wrong * generator.uniform(20, 60, wrong.shape), wrong
+
+
+@pytest.mark.parametrize(
+    "model",
+    [ISRCClassifier(loss="absolute"), ISRCClassifier(loss="huber"), ISRCClassifierCV(n_steps=2)],
+    ids=["absolute", "huber", "chosen for each row"],
+)
+def test_a_robust_loss_survives_and_finds_gross_errors(corrupted, model):
+    table, samples, wrong = corrupted
+    assert model.fit(*table[:2]).score(samples, table.answers) > 0.9
+    np.testing.assert_array_equal(model.noise(samples) > 10, wrong & ~np.isnan(samples))
+
+
+def test_the_squared_loss_does_not(corrupted):
+    table, samples, _ = corrupted
+    model = ISRCClassifierCV(n_steps=2, loss="squared").fit(*table[:2])
+    assert model.score(samples, table.answers) < 0.7
+
+
+def test_learning_finds_the_few_features_that_matter_and_calibrates():
+    generator = np.random.default_rng(0)
+    labels = generator.integers(2, size=2120)
+    rows = generator.normal(size=(2120, 32))
+    rows[:, :2] += 1.6 * labels[:, None]
+    tuned = ISRCClassifierCV(p=1.0, n_steps=12).fit(rows[:120], labels[:120])
+    plain = ISRCClassifier(kernel="rbf", penalty="l2").fit(rows[:120], labels[:120])
+    accuracy = tuned.score(rows[120:], labels[120:])
+    # No rule can score above Φ(1.6 / √2) = 87%.
+    assert accuracy > max(0.83, plain.score(rows[120:], labels[120:]) + 0.04)
+    assert tuned.predict_proba(rows[120:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.06)
+
+
+def test_groups_keep_copies_from_flattering_the_validation():
+    generator, groups = np.random.default_rng(0), np.arange(120) // 3
+    rows, labels = generator.normal(size=(40, 20))[groups], groups % 2
+    leaky, honest = (
+        ISRCClassifierCV(n_steps=1, p=1.0).fit(rows, labels, g) for g in (None, groups)
+    )
+    assert leaky.best_score_ > 0.9
+    assert honest.best_score_ < 0.7
+
+
+def test_validation_takes_its_masks_from_rows_that_the_user_gives():
+    rows = TABLE.rows.copy()
+    rows[:, 10:] = np.random.default_rng(0).normal(size=(90, 10))
+    useful = np.where(np.arange(20) < 10, 0.0, np.nan)[None]
+    scores = [
+        ISRCClassifierCV(n_steps=1).fit(rows, TABLE.labels, like=like).best_score_
+        for like in (useful, useful[:, ::-1])
+    ]
+    assert scores[0] > 0.9 > 0.55 > scores[1]
+
+
+def test_the_imputer_beats_nearest_neighbours_on_real_digits():
+    rows = load_digits().data[:428, 16:48]
+    truth, hidden = rows[128:], np.random.default_rng(0).random((300, 32)) < 0.4
+    own, peer = (
+        (imputer.fit(rows[:128]).transform(np.where(hidden, np.nan, truth)) - truth)[hidden].std()
+        for imputer in (ISRCImputer(), KNNImputer())
+    )
+    assert own < 0.9 * peer
+
+
+def test_the_imputer_recovers_an_exact_relation_beyond_the_training_range():
+    rows = np.random.default_rng(0).normal(size=(20, 2)) @ [[1, 0, 1, 2], [0, 1, 1, -1]]
+    filled = ISRCImputer().fit(rows).transform([[5, 4, np.nan, 6]])
+    assert filled[0, 2] == pytest.approx(9, rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("model", "arguments", "message"),
+    [
+        (ISRCClassifier(), (TABLE.rows, [0] * 90), "one class"),
+        (ISRCClassifier(), (TABLE.rows, ["a", "b", None] * 30), "no label at position 2"),
+        (ISRCClassifier(), (TABLE.rows * np.nan, TABLE.labels), "no observed entry"),
+        (ISRCClassifier(), (TABLE.rows * np.inf, TABLE.labels), "infinity"),
+        (ISRCClassifier(delta=1.0), TABLE[:2], "delta belongs"),
+        (ISRCClassifier(tau=0), TABLE[:2], "'tau' parameter"),
+        (ISRCClassifierCV(p=1.5), TABLE[:2], "p must be"),
+        (ISRCClassifierCV(), (*TABLE[:2], [1] * 90), "one group"),
+        (ISRCClassifierCV(), (*TABLE[:2], TABLE.labels), "no class is in two"),
+    ],
+)
+def test_bad_input_is_named(model, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        model.fit(*arguments)
