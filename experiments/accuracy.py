@@ -2,11 +2,11 @@
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 import jisrc
 from experiments import data
 from experiments.command import progress_bar, read_options, save, show
+from jisrc.report.curves import accuracy_curves
 from jisrc.tuning import sweep
 from jisrc.tuning.sweeps import SHARES
 
@@ -31,18 +31,8 @@ def main():
         published = sweep(rows, labels, options.published, **settings)
     table = pd.concat([table, published.assign(method="ISRC by Algorithm 1")])
 
-    figure = Figure(figsize=(6, 3.8), layout="constrained")
-    axis = figure.subplots()
-    for method, part in table.groupby("method"):
-        scores = 100 * part.groupby("p")["accuracy"].agg(["mean", "std"])
-        axis.errorbar(
-            scores.index, scores["mean"], scores["std"], marker="o", capsize=2, label=method
-        )
-    axis.set(xlabel="observed share p", ylabel="accuracy, % (mean and deviation)", title=name)
-    axis.legend()
-    axis.grid(alpha=0.3)
     show(100 * table.pivot_table("accuracy", "method", "p"), index=True)
-    save(options, f"accuracy_{name}", table, figure)
+    save(options, f"accuracy_{name}", table, accuracy_curves(table, name))
 
 
 if __name__ == "__main__":

@@ -2,9 +2,11 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+
+from jisrc.cli.session import session
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -14,9 +16,112 @@ class DemoSet(StrEnum):
     faces = "faces"
 
 
+class Loss(StrEnum):
+    squared = "squared"
+    absolute = "absolute"
+    huber = "huber"
+
+
+def option(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, show_default=False, **settings)
+
+
+DATA = "A table (CSV, TSV, Excel, Parquet, .npy, .npz, .mat) or a folder of images."
+Data = Annotated[Path, typer.Argument(help=DATA, show_default=False)]
+Model = Annotated[Path, typer.Argument(help="The file that 'fit' wrote.", show_default=False)]
+Label = Annotated[str | None, option("The labels' column: a name, a number from 1, or 'last'.")]
+Identifier = Annotated[str | None, option("The column that names the rows.", "--id")]
+Ignore = Annotated[list[str] | None, option("Columns that are no features; repeat, or use commas.")]
+Groups = Annotated[str | None, option("Rows that agree in this column are held out together.")]
+Sheet = Annotated[str | None, option("The workbook's sheet.")]
+Masks = Annotated[Path | None, option("A folder laid out like the images; black is missing.")]
+Size = Annotated[str | None, option("Bring the images to this width and height, such as 64x48.")]
+Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this τ.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the splits and the masks.")]
+
+
 @app.callback()
 def main() -> None:
     """Classify, complete and clean data with missing entries."""
+
+
+@app.command()
+def fit(
+    train: Data,
+    out: Annotated[Path, option("The model's file.")],
+    label: Label = None,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    groups: Groups = None,
+    sheet: Sheet = None,
+    masks: Masks = None,
+    size: Size = None,
+    tau: Tau = None,
+    loss: Annotated[Loss | None, option("'absolute' or 'huber' withstands wrong entries.")] = None,
+    seed: Seed = 0,
+) -> None:
+    """Learn from a table, or from a folder of images for each class."""
+    with session([train, masks], [out]) as current:
+        from jisrc.cli.fit import Input, run_fit
+
+        data = Input(train, sheet, masks, label, identifier, groups, ignore or (), size)
+        run_fit(data, out, tau, loss and loss.value, seed, current)
+
+
+@app.command()
+def predict(
+    model: Model,
+    test: Data,
+    out: Annotated[Path | None, option("CSV, TSV, .xlsx or Parquet; else standard output.")] = None,
+    report: Annotated[Path | None, option("Also write this HTML page.")] = None,
+    label: Label = None,
+    identifier: Identifier = None,
+    sheet: Sheet = None,
+    masks: Masks = None,
+) -> None:
+    """Give each row or image a label and a confidence."""
+    with session([model, test, masks], [out, report]) as current:
+        from jisrc.cli.predict import Input, run_predict
+
+        run_predict(model, Input(test, sheet, masks, label, identifier), out, report, current)
+
+
+@app.command()
+def complete(
+    model: Model,
+    test: Data,
+    out: Annotated[Path, option("A file of the table's kind, or a folder for the images.")],
+    sheet: Sheet = None,
+    masks: Masks = None,
+) -> None:
+    """Write the input again with its holes filled."""
+    with session([model, test, masks], [out]) as current:
+        from jisrc.cli.complete import Input, run_complete
+
+        run_complete(model, Input(test, sheet, masks), out, current)
+
+
+@app.command()
+def sweep(
+    data: Data,
+    out: Annotated[Path, option("The folder for sweep.csv and sweep.png.")],
+    label: Label = None,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    groups: Groups = None,
+    sheet: Sheet = None,
+    masks: Masks = None,
+    size: Size = None,
+    tau: Tau = None,
+    repeats: Annotated[int, typer.Option(min=1, help="How many folds are tested.")] = 3,
+    seed: Seed = 0,
+) -> None:
+    """Measure how much may be missing: accuracy against the observed share."""
+    with session([data, masks], [out / "sweep.csv", out / "sweep.png"]) as current:
+        from jisrc.cli.sweep import Input, run_sweep
+
+        source = Input(data, sheet, masks, label, identifier, groups, ignore or (), size)
+        run_sweep(source, out, tau, repeats, seed, current)
 
 
 @app.command()
@@ -29,14 +134,11 @@ def demo(
         float, typer.Option(min=0, max=1, help="Share of the pixels that are kept.")
     ] = 0.3,
     tau: Annotated[float, typer.Option(help="Weight of the misfit against sparsity.")] = 1e3,
-    seed: Annotated[int, typer.Option(min=0, help="Seed of the split and the masks.")] = 0,
+    seed: Seed = 0,
 ) -> None:
     """Hide most pixels of real images, then classify and complete them."""
-    from jisrc.cli.demo import run_demo
-    from jisrc.files.datasets import MissingData
+    with session() as current:
+        from jisrc.cli.demo import run_demo
 
-    try:
+        current.bar.stop()
         run_demo(data.value, out, observed, tau, seed)
-    except (MissingData, OSError, ValueError) as error:
-        typer.echo(f"Error: {error}", err=True)
-        raise typer.Exit(1) from None

@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Self
 
-import numpy as np
 from sklearn.utils._param_validation import StrOptions
 
 from jisrc.coding.robust import DEFAULT_TAUS
@@ -39,7 +38,8 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         temperature_: Of the softmax over the forms' mean score, for a complete sample.
         scale_: Each feature's range, by which it is divided.
         best_score_: The accuracy on the validation samples.
-        histories_: The loss and settings along each descent.
+        validation_: That accuracy for each "p", beside two baselines, as columns for a DataFrame.
+        histories_: The loss and each setting along each descent, likewise.
     """
 
     _parameter_constraints: ClassVar[dict] = (
@@ -93,7 +93,9 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         selection = select_forms(
             validator, self.n_steps, self._limits, progress or (lambda *_: None)
         )
-        self.best_score_, self.histories_ = float(np.mean(selection.correct)), selection.histories
+        self.best_score_ = float(selection.correct.mean())
+        self.validation_ = validator.compare(selection.correct)
+        self.histories_ = [{"loss": path.loss, **path.parameters} for path in selection.histories]
         self.model_ = Classifier(
             filled, of_atom, rows.mask.any(axis=0), selection.forms, True, self.loss
         )

@@ -40,9 +40,8 @@ class SelfTuning(MaskedEstimator):
         self, labels: np.ndarray, groups: Any, generator: np.random.Generator
     ) -> list[Split]:
         """Folds that share out each class, however small, and keep each group together."""
-        check_consistent_length(labels, groups)
         if self.cv is None or isinstance(self.cv, int | np.integer):
-            folds = _folds(labels, groups, self.cv or 5, generator)
+            folds = assign_folds(labels, groups, self.cv or 5, generator)
             pairs = [
                 (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
                 for fold in np.unique(folds)
@@ -55,10 +54,11 @@ class SelfTuning(MaskedEstimator):
         ]
 
 
-def _folds(
+def assign_folds(
     labels: np.ndarray, groups: Any, count: int, generator: np.random.Generator
 ) -> np.ndarray:
     """Each row's fold."""
+    check_consistent_length(labels, groups)
     if count < 2:
         raise ValueError(f"cv must be 2 or more, got {count}")
     folds = np.zeros(len(labels), int)

@@ -20,7 +20,7 @@ class ImageSet(NamedTuple):
     credit: str
 
 
-class MissingData(Exception):
+class MissingData(FileNotFoundError):
     """A data set is not installed."""
 
 

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 
 from jisrc.coding.dictionary import prepare
@@ -35,15 +34,15 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     return classes.name(index)
 
 
-@compiled
-def nearest_atoms(atoms: Array, samples: Observed) -> Array:
-    """For each sample, the atom that minimises ‖mask ⊙ (sample − atom)‖."""
+def nearest_on_host(atoms: Array, samples: Observed) -> Array:
+    """For each sample, the atom that minimises ‖mask ⊙ (sample − atom)‖. It compiles nothing."""
     # Centring changes no distance, and keeps a common offset from cancelling their digits.
     centre = atoms.mean(axis=0)
     atoms, values = atoms - centre, samples.restrict(samples.values - centre)
-    return jnp.argmin(
-        samples.mask.astype(atoms.dtype) @ (atoms * atoms).T - 2 * values @ atoms.T, axis=1
-    )
+    return (samples.mask.astype(atoms.dtype) @ (atoms * atoms).T - 2 * values @ atoms.T).argmin(1)
+
+
+nearest_atoms = compiled(nearest_on_host)
 
 
 def zero_filled_src(

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-HIDDEN_COLOUR = "#9ecae1"
+from jisrc.report.page import HIDDEN_COLOUR
 
 
 def image_panels(

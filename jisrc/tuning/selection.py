@@ -17,6 +17,7 @@ from jisrc.core.batching import map_chunks, map_rows
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
+from jisrc.recognition.baselines import nearest_on_host
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.decision import Limits, by_sum, with_priors
 from jisrc.recognition.kernel import TOGETHER, KernelCoder, Task, code_together
@@ -44,9 +45,7 @@ class Selection(NamedTuple):
 
     forms: tuple[Form, ...]
     histories: list[History]
-    rows: np.ndarray
-    masks: np.ndarray
-    correct: np.ndarray
+    correct: np.ndarray  # for each validation sample
 
 
 class Fold:
@@ -76,10 +75,11 @@ class Validator:
         self.folds = [fold for fold in folds if len(fold.held)]
         if not self.folds:
             raise ValueError("no class is in two of the folds, so no label can be validated")
-        self.trials = []
+        self.trials, self.simulated = [], []
         for fold in self.folds:
             hidden, rows = self.draw(fold, 2 * MASKS_A_STEP, min(TOGETHER, len(fold.held)))
             seen = (hidden[:, None] & mask[rows]).reshape(rows.size, -1)
+            self.simulated.append(hidden[:, self.masks.usable].mean(axis=1).repeat(rows.shape[1]))
             self.trials.append((rows.ravel(), Observed(filled[rows.ravel()] * seen, seen)))
         self.rows = np.concatenate([rows for rows, _ in self.trials])
         self.seen = np.concatenate([samples.mask for _, samples in self.trials])
@@ -97,6 +97,25 @@ class Validator:
             scores.append(by_sum(coded, fold.classes))
             strangeness.append(coded.strangeness)
         return np.concatenate(scores), np.concatenate(strangeness)
+
+    def compare(self, correct: np.ndarray) -> dict[str, np.ndarray]:
+        """The accuracy of `correct` and of two baselines, for each observed share "p"."""
+        nearest, largest = [], []
+        for fold, (rows, samples) in zip(self.folds, self.trials, strict=True):
+            space = fold.coders[False].space
+            atoms = (space.atoms + space.centre)[
+                : len(fold.classes.of_atom), : self.filled.shape[1]
+            ]
+            nearest.append(fold.classes.of_atom[nearest_on_host(atoms, samples)])
+            largest.append(np.full(len(rows), fold.classes.sizes.argmax()))
+        hits = {"ISRC": correct}
+        for name, found in [("Nearest neighbour", nearest), ("Largest class", largest)]:
+            hits[name] = np.concatenate(found) == self.labels[self.rows]
+        simulated = np.concatenate(self.simulated)
+        nominal = np.abs(simulated[:, None] - self.masks.shares).argmin(axis=1)
+        used, kinds, counts = np.unique(nominal, return_inverse=True, return_counts=True)
+        means = {name: np.bincount(kinds, flags) / counts for name, flags in hits.items()}
+        return {"p": self.masks.shares[used], **means}
 
     def learn(
         self, normalize: bool, iterations: int, progress: Callable[[int, int], Any]
@@ -182,7 +201,7 @@ def select_forms(
     chosen = sorted(map(finish, kept, sharpness), key=lambda form: -sum(form.sharpness))
     progress(total, total)
     correct = logs.argmax(axis=1) == labels
-    return Selection(tuple(chosen), histories, validator.rows, validator.seen, correct)
+    return Selection(tuple(chosen), histories, correct)
 
 
 def weigh(

@@ -1,0 +1,55 @@
+"""`jisrc fit`."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from rich.table import Table
+
+from jisrc.cli.inputs import Input, choose_classifier, with_names
+from jisrc.cli.session import Session
+from jisrc.core.arrays import check_positive
+from jisrc.estimators import ISRCImputer, save
+
+
+def run_fit(
+    train: Input, out: Path, tau: float | None, loss: str | None, seed: int, session: Session
+) -> None:
+    if tau is not None:
+        check_positive("--tau", tau)
+    if out.is_dir():
+        raise ValueError(f"{out} is a folder; --out names the model's file")
+    source, batch = train.read_training(session)
+    if not source.labelled and (tau or loss):
+        raise ValueError(
+            "--tau and --loss are for a classifier; name the labels' column with --label"
+        )
+    model = (
+        choose_classifier(source, tau, loss, seed)
+        if source.labelled
+        else ISRCImputer(random_state=seed)
+    )
+    tuning = {"groups": batch.groups if train.groups else None, "progress": session.advance}
+    labels = np.array(batch.labels, object) if source.labelled else None
+    session.begin("Fitting")
+    model.fit(with_names(batch.values, source.layout), labels, **({} if tau else tuning))
+    model.layout_ = vars(dataclasses.replace(source.layout, rows=batch.identifiers))
+    save(model, out)
+    if not source.labelled:
+        session.tell(
+            f"With no labels the model only completes. Its validation error is {model.error_:.0%} of the column means'."
+        )
+    elif not tau:
+        session.tell("Validation accuracy, by the share of entries observed:")
+        session.console.print(accuracy_table(pd.DataFrame(model.validation_).set_index("p")))
+    session.tell(f"Wrote {out}")
+
+
+def accuracy_table(accuracies: Any) -> Table:
+    """From a DataFrame with the observed share as its index, and a column for each method."""
+    table = Table("Observed", *accuracies.columns)
+    for share, row in accuracies.iterrows():
+        table.add_row(f"{share:.0%}", *(f"{accuracy:.1%}" for accuracy in row))
+    return table

@@ -1,0 +1,145 @@
+"""`jisrc predict`."""
+
+import heapq
+import sys
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jisrc.cli.inputs import Input, load_model, with_names
+from jisrc.cli.session import Session
+from jisrc.core.atomic import replacing
+from jisrc.estimators import Explanation
+from jisrc.files.cells import key, number, text
+from jisrc.files.results import check_format, write_delimited, write_results
+from jisrc.files.source import Batch, Layout
+from jisrc.report.page import Doubt, Neighbour, report_page
+
+COLUMNS = ["label", "confidence", "observed"]
+# The report shows so many of the least certain samples.
+DOUBTS = 20
+
+
+class Tally:
+    """What is kept of the predictions as they pass: counts, and the least certain."""
+
+    def __init__(self, model: Any, layout: Layout) -> None:
+        self.model, self.layout, self.names = model, layout, list(map(text, model.classes_))
+        self.pairs, self.doubts, self.empty = Counter[tuple[str, str]](), list[Doubt](), 0
+        spellings = Counter(map(loosely, self.names))
+        self.known: dict[Any, str] = {
+            loosely(name): name for name in self.names if spellings[loosely(name)] == 1
+        }
+
+    def add(self, batch: Batch, found: Explanation) -> Iterator[list]:
+        """Gives the rows of the output."""
+        labels, confidence = list(map(text, found.labels)), found.probabilities.max(axis=1)
+        classes = {label: self.known.get(loosely(label), label) for label in set(batch.labels)}
+        truths, observed = (
+            [classes[label] for label in batch.labels],
+            1 - np.isnan(batch.values).mean(axis=1),
+        )
+        self.pairs.update(zip(truths, labels, strict=True))
+        self.empty += found.empty.sum()
+        for at in np.argsort(confidence, kind="stable")[:DOUBTS]:
+            near = [
+                self.neighbour(*pair)
+                for pair in zip(found.rows[at], found.weights[at], strict=True)
+                if pair[0] >= 0
+            ]
+            pictures = (
+                (batch.values[at].reshape(self.layout.image).copy(),) if self.layout.image else ()
+            )
+            self.doubts.append(
+                Doubt(
+                    batch.identifiers[at],
+                    labels[at],
+                    truths[at],
+                    confidence[at],
+                    observed[at],
+                    near,
+                    pictures,
+                )
+            )
+        self.doubts = heapq.nsmallest(DOUBTS, self.doubts, lambda doubt: doubt.confidence)
+        columns = (
+            batch.identifiers,
+            labels,
+            confidence.round(4).tolist(),
+            observed.round(4).tolist(),
+        )
+        return map(list, zip(*columns, strict=True))
+
+    def neighbour(self, row: int, weight: float) -> Neighbour:
+        training, shape = self.model.model_, self.layout.image
+        picture = training.rows[row].reshape(shape) if shape else None
+        return Neighbour(self.layout.rows[row], self.names[training.of_atom[row]], weight, picture)
+
+    def summary(self) -> str:
+        parts = [f"{self.pairs.total():,} samples classified."]
+        judged = Counter({pair: count for pair, count in self.pairs.items() if pair[0]})
+        unknown = sum(count for (truth, _), count in judged.items() if truth not in self.names)
+        if unknown < judged.total():
+            right = sum(count for (truth, label), count in judged.items() if truth == label)
+            parts.append(
+                f"Accuracy: {right / judged.total():.1%} ({right:,} of {judged.total():,})."
+            )
+        if unknown:
+            parts.append(f"{unknown:,} have a label that the model does not know.")
+        if self.empty:
+            parts.append(f"{self.empty:,} have nothing observed, and got the largest class.")
+        return " ".join(parts)
+
+    def page(self, title: str) -> str:
+        doubts = self.doubts
+        if self.layout.image:
+            filled = self.model.complete(np.stack([doubt.pictures[0].ravel() for doubt in doubts]))
+            doubts = [
+                doubt._replace(pictures=(*doubt.pictures, after.reshape(self.layout.image)))
+                for doubt, after in zip(doubts, filled, strict=True)
+            ]
+        return report_page(title, self.summary(), self.pairs, doubts)
+
+
+def loosely(label: str) -> Any:
+    """Another file may spell a true label 1.0 for 1, or in other letters."""
+    value = number(label)
+    return key(label) if value is None or np.isnan(value) else value
+
+
+def run_predict(
+    model_path: Path, test: Input, out: Path | None, report: Path | None, session: Session
+) -> None:
+    if out:
+        check_format(out)
+    model, layout = load_model(model_path)
+    if not hasattr(model, "classes_"):
+        raise ValueError(f"{model_path} was fitted with no labels, so it can only complete")
+    session.begin("Classifying")
+    source, tally = test.open(layout, session), Tally(model, layout)
+
+    def rows() -> Iterator[list]:
+        for batch in source.batches():
+            yield from tally.add(batch, model.explain(with_names(batch.values, layout)))
+            session.advance(batch.done)
+
+    header = ["id" if key(source.identifier) in COLUMNS else source.identifier, *COLUMNS]
+    if out:
+        write_results(out, header, rows())
+    else:
+        if sys.stdout.isatty():
+            session.bar.stop()
+        write_delimited(sys.stdout.buffer, header, rows())
+        sys.stdout.flush()
+    session.tell(tally.summary())
+    if report:
+        session.begin("Writing the report")
+        with replacing(report) as file:
+            file.write(
+                tally.page(f"Predictions for {test.path.resolve().name}").encode(errors="replace")
+            )
+    for path in filter(None, (out, report)):
+        session.tell(f"Wrote {path}")

@@ -1,0 +1,96 @@
+"""What surrounds every command: messages, a progress bar, errors and the compilation cache."""
+
+import os
+import sys
+import warnings
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import platformdirs
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+
+class Session:
+    """All messages go to standard error, which leaves standard output to the results."""
+
+    def __init__(self) -> None:
+        self.console = Console(
+            stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True
+        )
+        self.bar = Progress(
+            console=self.console,
+            transient=True,
+            redirect_stdout=False,
+            disable=not self.console.is_terminal,
+        )
+        self.task, self.told = self.bar.add_task("Starting", total=None), set[str]()
+
+    def tell(self, message: object) -> None:
+        """Say it once, on one line."""
+        line = "".join(letter if letter.isprintable() else " " for letter in str(message))
+        if line not in self.told:
+            self.told.add(line)
+            self.console.print(line)
+
+    def begin(self, title: str) -> None:
+        self.bar.remove_task(self.task)
+        self.task = self.bar.add_task(title, total=None)
+
+    def advance(self, done: float, total: float = 1) -> None:
+        self.bar.update(self.task, completed=done, total=total)
+
+
+@contextmanager
+def session(
+    inputs: Iterable[Path | None] = (), outputs: Iterable[Path | None] = ()
+) -> Iterator[Session]:
+    """Bad input ends the command with one line and status 1, and no output may replace an input."""
+    current = Session()
+    try:
+        check_paths(list(filter(None, inputs)), list(filter(None, outputs)))
+        with current.bar, warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: current.tell(f"Warning: {message}")
+            keep_compilations()
+            yield current
+    except BrokenPipeError:
+        # The reader has gone, as `head` does. Python must not try to flush to it again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise typer.Exit(1) from None
+    except (MemoryError, OSError, ValueError) as error:
+        cause = "there is not enough memory" if isinstance(error, MemoryError) else error
+        if isinstance(error, OSError) and error.filename and error.strerror:
+            cause = f"{error.filename}: {error.strerror}"
+        current.tell(f"Error: {cause}")
+        raise typer.Exit(1) from None
+
+
+def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
+    for path in inputs:
+        if not path.exists():
+            raise ValueError(f"{path} does not exist")
+        if not path.is_file() and not path.is_dir():
+            raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe")
+    for index, out in enumerate(outputs):
+        for path in inputs:
+            if out.resolve().is_relative_to(path.resolve()) or (
+                out.exists() and out.samefile(path)
+            ):
+                raise ValueError(f"{out} would be written over or into the input {path}")
+        if out.resolve() in [other.resolve() for other in outputs[:index]]:
+            raise ValueError(f"{out} is named for two outputs")
+
+
+def keep_compilations() -> None:
+    """Whoever can write to the cache can run code, so it is a folder of the user's alone."""
+    import jax
+
+    if jax.config.jax_compilation_cache_dir is None:
+        with suppress(OSError):
+            folder = platformdirs.user_cache_path("jisrc")
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

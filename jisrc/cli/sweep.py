@@ -1,0 +1,54 @@
+"""`jisrc sweep`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jisrc.cli.fit import accuracy_table
+from jisrc.cli.inputs import Input, choose_classifier
+from jisrc.cli.session import Session
+from jisrc.core.atomic import replacing
+from jisrc.estimators import sweep
+from jisrc.files.results import write_results
+from jisrc.report.curves import accuracy_curves
+
+# The summary names the least share that costs no more accuracy than this.
+TOLERATED = 0.02
+
+
+def run_sweep(
+    data: Input, out: Path, tau: float | None, repeats: int, seed: int, session: Session
+) -> None:
+    if out.is_file():
+        raise ValueError(f"{out} is a file; --out names a folder")
+    source, batch = data.read_training(session)
+    if not source.labelled:
+        raise ValueError(
+            "a sweep needs labels: a column named with --label, or a folder for each class"
+        )
+    session.begin("Sweeping")
+    classifier, groups = (
+        choose_classifier(source, tau, None, seed),
+        batch.groups if data.groups else None,
+    )
+    labels = np.array(batch.labels, object)
+    table = sweep(
+        classifier,
+        batch.values,
+        labels,
+        groups,
+        repeats=repeats,
+        seed=seed,
+        progress=session.advance,
+    )
+    write_results(out / "sweep.csv", table.columns, table.round(4).itertuples(index=False))
+    with replacing(out / "sweep.png") as file:
+        accuracy_curves(table, data.path.resolve().name).savefig(file, format="png", dpi=110)
+
+    means = table.pivot_table("accuracy", "p", "method")
+    session.console.print(accuracy_table(means))
+    enough = (means["ISRC"][::-1].cummin() >= means["ISRC"].iloc[-1] - TOLERATED)[::-1].idxmax()
+    session.tell(
+        f"Up to {1 - enough:.0%} of the known entries may be missing at a cost of under {100 * TOLERATED:.0f} points."
+    )
+    session.tell(f"Wrote {out / 'sweep.csv'} and {out / 'sweep.png'}")

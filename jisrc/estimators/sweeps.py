@@ -1,0 +1,63 @@
+"""How a classifier's accuracy falls as more of each row is hidden."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from jisrc.core.arrays import check_count
+from jisrc.core.observed import observe
+from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.estimators.validating import Progress, assign_folds
+from jisrc.recognition.baselines import nearest_neighbour
+from jisrc.recognition.trials import check_shares
+from jisrc.tuning.sweeps import SHARES
+
+# So many held-out rows are classified for each share and repeat; few rows come again with new masks.
+SAMPLES = 200
+
+
+def sweep(
+    classifier: MaskedClassifier,
+    X: Any,
+    y: Any,
+    groups: Any = None,
+    *,
+    p: Any = SHARES,
+    repeats: int = 3,
+    seed: int = 0,
+    progress: Progress = lambda *_: None,
+) -> pd.DataFrame:
+    """The `accuracy` of the classifier and of the nearest neighbour, for each `p` and `repeat`.
+
+    Each repeat fits a clone to all but one of five or more folds, and keeps each known entry of the
+    rows left out with probability p. Unlike `tuning.sweep` it takes rows with holes, in any units.
+    """
+    check_count("repeats", repeats)
+    X, labels = clone(classifier)._read_labelled(X, y)
+    shares, generator, results = check_shares(p), np.random.default_rng(seed), list[tuple]()
+    folds = assign_folds(labels, groups, max(repeats, 5), generator)
+    chosen = np.unique(folds)[:repeats]
+    for repeat, fold in enumerate(chosen):
+        kept, held = (
+            folds != fold,
+            np.resize(generator.permutation(np.flatnonzero(folds == fold)), SAMPLES),
+        )
+        grouped = groups is not None and hasattr(classifier, "cv")
+        fitted = clone(classifier).fit(
+            X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
+        )
+        scaling = fitted.model_.scaling
+        atoms = scaling.apply_to_rows(fitted.model_.rows)
+        for share in shares:
+            samples = np.where(generator.random(X[held].shape) < share, X[held], np.nan)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Rows .* have no usable entry")
+                own = fitted.predict(samples)
+            nearest = nearest_neighbour(atoms, labels[kept], *scaling.apply(observe(samples)))
+            for method, found in [("ISRC", own), ("Nearest neighbour", nearest)]:
+                results.append((method, share, repeat, np.mean(found == labels[held])))
+            progress(len(results) // 2, len(chosen) * len(shares))
+    return pd.DataFrame(results, columns=["method", "p", "repeat", "accuracy"])

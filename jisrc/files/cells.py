@@ -1,0 +1,59 @@
+"""What a table's cell means: a number, a missing value or text."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+WORDS = dict.fromkeys(["", "?", "na", "nan", "n/a", "#n/a", "null"], math.nan)
+WORDS |= {"true": 1.0, "false": 0.0}
+# A comma that cannot stand between thousands.
+DECIMAL_COMMA = re.compile(r"[-+−]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")
+NUMBER_LIKE = re.compile(r"[-+−(]?\d[\d.,\s']*([eE][-+]?\d+)?[-)%]?")
+
+
+def text(cell: Any) -> str:
+    """The cell as its author saw it: 7 and not 7.0, with no space around it."""
+    if not isinstance(cell, str):
+        if pd.isna(cell) is True:
+            return ""
+        whole = isinstance(cell, float) and cell.is_integer()
+        cell = cell.decode() if isinstance(cell, bytes) else str(int(cell) if whole else cell)
+    return unicodedata.normalize("NFC", cell.strip())
+
+
+def key(name: Any) -> str:
+    """What is compared when names are matched."""
+    return " ".join(text(name).casefold().split())
+
+
+def number(cell: Any, comma: bool = False) -> float | None:
+    """NaN for a missing cell, and None for text. `comma` is the decimal mark, and then no point is."""
+    if isinstance(cell, str):
+        # Python would read 309_1 as 3091.
+        if "_" in cell or (comma and "." in cell):
+            return None
+        cell = cell.replace(",", ".") if comma else cell
+    try:
+        return float(cell)
+    except (TypeError, ValueError):
+        word = key(cell)
+        return number(word.replace("−", "-")) if "−" in word else WORDS.get(word)
+
+
+def looks_numeric(cell: Any) -> bool:
+    """Whether a cell holds a number in any country's spelling."""
+    value = number(cell)
+    return bool(NUMBER_LIKE.fullmatch(text(cell))) if value is None else not math.isnan(value)
+
+
+def has_decimal_commas(cells: Iterable[Any]) -> bool:
+    return any(isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell.strip()) for cell in cells)
+
+
+def spell(value: float, comma: bool) -> str:
+    """A filled-in number as text."""
+    return f"{value:.10g}".replace(".", "," if comma else ".")

@@ -1,0 +1,71 @@
+"""What the readers of all kinds of table give."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+# A file that must be read whole, such as a workbook, may unpack to so many bytes.
+MOST_BYTES = 2**29
+
+
+class Chunk(NamedTuple):
+    """Some rows. The columns of `cells` are positions, and its index has the rows' numbers from 1."""
+
+    cells: pd.DataFrame
+    done: float  # the share of the file that has been read
+
+
+class Patch(NamedTuple):
+    """New values for some columns of a chunk, with NaN where a cell is to stay as it is."""
+
+    chunk: Chunk
+    columns: list[int]
+    values: np.ndarray
+
+
+class Table:
+    """A table that is read in chunks.
+
+    Attributes:
+        names: The header's cells, or "1", "2" and so on if it is not `named`.
+        label: The column that the format itself sets apart for labels, if any.
+        comma: Whether numbers in text have a decimal comma.
+        outputs: The extensions that `rewrite` can write.
+    """
+
+    path: Path
+    names: list[str]
+    named: bool = True
+    label: str | None = None
+    comma: bool = False
+    outputs: tuple[str, ...]
+
+    @property
+    def chunk_rows(self) -> int:
+        return int(np.clip(2**20 // len(self.names), 16, 4096))
+
+    def chunks(self) -> Iterator[Chunk]:
+        raise NotImplementedError
+
+    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
+        """Write the file again with a patch for each chunk, and all else as it was."""
+        raise NotImplementedError
+
+
+def numbered(count: int) -> list[str]:
+    return [str(place + 1) for place in range(count)]
+
+
+def check_bytes(path: Path, size: int) -> None:
+    if size > MOST_BYTES:
+        raise ValueError(
+            f"{path} holds {size / 2**20:,.0f} MB, over the limit of {MOST_BYTES // 2**20} MB for a "
+            "format that is read whole; save it as CSV, Parquet or .npy"
+        )
+
+
+def unreadable(path: Path, kind: str, error: Any) -> ValueError:
+    return ValueError(f"{path} cannot be read as {kind}: {error}")

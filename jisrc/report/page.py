@@ -1,0 +1,136 @@
+"""One self-contained HTML page about a run of predictions. All of the user's text is escaped."""
+
+import base64
+import io
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from html import escape
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image, ImageColor
+
+HIDDEN_COLOUR = "#9ecae1"
+# With more classes a matrix cannot be read, so its largest cells off the diagonal are listed.
+MOST_IN_MATRIX = 60
+
+STYLE = """
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; margin: 2em auto; max-width: 72em; padding: 0 1em }
+.wide { overflow-x: auto }
+table { border-collapse: collapse }
+th, td { padding: .35em .7em; text-align: left; vertical-align: top; border-bottom: 1px solid #ddd }
+.matrix { font-size: 12px }
+.matrix th, .matrix td { padding: .1em .35em; text-align: center; border: 1px solid #eee }
+.matrix thead th { writing-mode: vertical-rl; text-align: right; vertical-align: middle }
+.matrix tbody th { text-align: right; white-space: nowrap }
+.wrong { color: #b3261e; font-weight: 600 }
+figure { display: inline-block; margin: 0 1em .3em 0; vertical-align: top; font-size: 13px; max-width: 12em; overflow-wrap: anywhere }
+img { display: block; height: 96px; image-rendering: pixelated }
+"""
+
+
+class Neighbour(NamedTuple):
+    """A training row that explains a prediction. Pictures have values from 0 to 1, or NaN."""
+
+    identifier: str
+    label: str
+    weight: float
+    picture: np.ndarray | None
+
+
+class Doubt(NamedTuple):
+    """A prediction. `truth` is "" if it is not known."""
+
+    identifier: str
+    label: str
+    truth: str
+    confidence: float
+    observed: float
+    neighbours: list[Neighbour]
+    pictures: tuple[np.ndarray, ...]  # before and after completion
+
+
+def report_page(
+    title: str, summary: str, pairs: Counter[tuple[str, str]], doubts: Sequence[Doubt]
+) -> str:
+    """`pairs` counts each true label, or "", with each predicted one."""
+    return f"""<!doctype html>
+<html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{escape(title)}</title><style>{STYLE}</style></head><body>
+<h1>{escape(title)}</h1><p>{escape(summary)}</p>
+{confusions(pairs)}
+<h2>The {len(doubts)} least certain samples</h2>
+{doubts_table(doubts)}
+</body></html>
+"""
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[str]], kind: str = "") -> str:
+    """`header` is text, and each row has its cells as HTML elements."""
+    head = "".join(f"<th>{escape(name)}</th>" for name in header)
+    body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in rows)
+    return f'<div class="wide"><table class="{kind}"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
+
+
+def cells(*texts: object) -> list[str]:
+    return [f"<td>{escape(str(text))}</td>" for text in texts]
+
+
+def confusions(pairs: Counter[tuple[str, str]]) -> str:
+    known = Counter({pair: count for pair, count in pairs.items() if pair[0]})
+    if not known:
+        rows = (cells(label, f"{count:,}") for (_, label), count in pairs.most_common())
+        return "<h2>Predicted labels</h2>" + table(["Label", "Samples"], rows)
+    names = sorted({name for pair in known for name in pair}, key=lambda name: (len(name), name))
+    if len(names) > MOST_IN_MATRIX:
+        wrong = [cells(*pair, count) for pair, count in known.most_common() if pair[0] != pair[1]]
+        return "<h2>Commonest confusions</h2>" + table(["True", "Predicted", "Samples"], wrong[:50])
+
+    def row(truth: str) -> Iterable[str]:
+        total = sum(known[truth, label] for label in names)
+        yield f"<th>{escape(truth)}</th>"
+        for label in names:
+            count, colour = known[truth, label], "46,125,50" if label == truth else "211,47,47"
+            shade = f"background:rgba({colour},{0.15 + 0.45 * count / total:.2f})" if count else ""
+            yield f'<td style="{shade}">{count or ""}</td>'
+
+    note = "<h2>Confusion matrix</h2><p>Rows are true labels, and columns are predicted ones.</p>"
+    return note + table(["", *names], map(row, names), "matrix")
+
+
+def doubts_table(doubts: Sequence[Doubt]) -> str:
+    labelled, pictured = any(doubt.truth for doubt in doubts), bool(doubts[0].pictures)
+
+    def row(doubt: Doubt) -> Iterable[str]:
+        wrong = ' class="wrong"' if doubt.truth not in ("", doubt.label) else ""
+        yield from cells(doubt.identifier)
+        yield f"<td{wrong}>{escape(doubt.label)}</td>"
+        yield from cells(
+            *[doubt.truth] * labelled, f"{doubt.confidence:.0%}", f"{doubt.observed:.0%}"
+        )
+        if pictured:
+            yield f"<td>{''.join(map(figure, doubt.pictures, ['before', 'after']))}</td>"
+        captions = (
+            f"{near.identifier}\n{near.label}, weight {near.weight:.2f}"
+            for near in doubt.neighbours
+        )
+        yield f"<td>{''.join(map(figure, (near.picture for near in doubt.neighbours), captions))}</td>"
+
+    header = ["Sample", "Predicted", *["True"] * labelled, "Confidence", "Observed"]
+    header += [*["Missing pixels in blue"] * pictured, "Training rows that explain it"]
+    return table(header, map(row, doubts))
+
+
+def figure(picture: np.ndarray | None, caption: str) -> str:
+    image = (
+        "" if picture is None else f'<img alt="" src="data:image/png;base64,{encoded(picture)}">'
+    )
+    lines = "<br>".join(map(escape, caption.splitlines()))
+    return f"<figure>{image}<figcaption>{lines}</figcaption></figure>"
+
+
+def encoded(picture: np.ndarray) -> str:
+    pixels = np.where(np.isnan(picture), ImageColor.getrgb(HIDDEN_COLOUR), 255 * picture.clip(0, 1))
+    Image.fromarray(pixels.round().astype(np.uint8)).save(buffer := io.BytesIO(), "PNG")
+    return base64.b64encode(buffer.getvalue()).decode()

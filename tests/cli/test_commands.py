@@ -1,0 +1,150 @@
+"""fit, predict, complete and sweep, from the user's files to the user's files."""
+
+import errno
+import io
+import os
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from jisrc.cli.app import app
+from jisrc.estimators import ISRCClassifier, load, save
+from tests.reference import make_table
+
+TABLE, NAMES = make_table(), np.array(["007", "NA", "<b>é</b>"])
+COLUMNS = [f"sensor {index}" for index in range(20)]
+
+
+def run(command, status=0):
+    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    assert result.exit_code == status, result.stderr
+    return result
+
+
+def read_csv(file):
+    return pd.read_csv(
+        file, dtype={"label": str, "kind": str}, keep_default_na=False, na_values=[""]
+    )
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("work")
+    for name, rows, labels in [("train", *TABLE[:2]), ("test", TABLE.holed, TABLE.answers)]:
+        frame = pd.DataFrame(rows, [f"{name}{row}" for row in range(90)], COLUMNS)
+        frame.assign(kind=NAMES[labels]).to_csv(folder / f"{name}.csv", index_label="sample")
+    result = run(f"fit {folder}/train.csv --label kind --out {folder}/model")
+    assert "Nearest neighbour" in result.stderr
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def inside(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+
+
+def test_predict_writes_only_csv_to_standard_output_and_agrees_with_the_library():
+    result = run("predict model test.csv --report page.html")
+    table, rows = read_csv(io.StringIO(result.stdout)), pd.DataFrame(TABLE.holed, columns=COLUMNS)
+    assert table.columns.tolist() == ["sample", "label", "confidence", "observed"]
+    assert table["sample"].tolist() == [f"test{row}" for row in range(90)]
+    assert table["label"].tolist() == load("model").predict(rows).tolist()
+    np.testing.assert_allclose(table["observed"], rows.notna().mean(axis=1), atol=1e-4)
+    accuracy = np.mean(table["label"] == NAMES[TABLE.answers])
+    assert accuracy > 0.9
+    assert f"Accuracy: {accuracy:.1%}" in result.stderr
+
+
+def test_the_report_shows_the_least_certain_and_keeps_labels_text(folder):
+    run("predict model test.csv --out labels.csv --report page.html")
+    page, table = (folder / "page.html").read_text("utf-8"), read_csv("labels.csv")
+    assert "<b>" not in page
+    assert "&lt;b&gt;é" in page
+    assert f"<td>{table['sample'][table['confidence'].idxmin()]}</td>" in page
+    assert f"<td>{table['sample'][table['confidence'].idxmax()]}</td>" not in page
+
+
+@pytest.mark.parametrize("model", ["model", "unlabelled"])
+def test_complete_fills_the_holes_and_nothing_else(model):
+    if model == "unlabelled":
+        run("fit train.csv --ignore kind --out unlabelled")
+        assert "can only complete" in run("predict unlabelled test.csv", 1).stderr
+    run(f"complete {model} test.csv --out filled.csv")
+    before, after = read_csv("test.csv"), read_csv("filled.csv")
+    pd.testing.assert_frame_equal(after.mask(before.isna()), before)
+    assert (after[COLUMNS].to_numpy() - TABLE.truth)[np.isnan(TABLE.holed)].std() < 0.6
+
+
+def test_a_model_from_the_library_serves_the_command():
+    save(ISRCClassifier(kernel="rbf", penalty="l2").fit(*TABLE[:2]), "library")
+    np.save("rows.npy", TABLE.holed)
+    table = pd.read_csv(io.StringIO(run("predict library rows.npy").stdout))
+    assert np.mean(table["label"] == TABLE.answers) > 0.9
+
+
+def test_sweep_shows_accuracy_falling_with_the_observed_share(folder):
+    assert "may be missing" in run("sweep train.csv --label kind --out sweep --repeats 1").stderr
+    accuracy = pd.read_csv("sweep/sweep.csv").pivot_table("accuracy", "p", "method")["ISRC"]
+    assert accuracy[1.0] > 0.95 > 0.8 > accuracy[0.1] > 0.35
+    assert (folder / "sweep/sweep.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_images_are_classified_pictured_and_completed(folder):
+    def put(name, row, label, index):
+        (folder / name / str(label)).mkdir(parents=True, exist_ok=True)
+        layers = np.dstack([20 * np.nan_to_num(row).clip(0), 255 * ~np.isnan(row)]).reshape(4, 5, 2)
+        Image.fromarray(layers.astype(np.uint8)).save(folder / name / str(label) / f"{index}.png")
+
+    for index in range(60):
+        put("known", TABLE.rows[index], TABLE.labels[index], index)
+        put("new", TABLE.holed[index], TABLE.answers[index], index)
+    run("fit known --tau 100 --out images")
+    table = read_csv(io.StringIO(run("predict images new --report images.html").stdout))
+    assert np.mean(table["label"] == table["file"].str[0]) > 0.85
+    assert (folder / "images.html").read_text("utf-8").count("data:image/png") >= 60
+    run("complete images new --out whole")
+    with Image.open("whole/0/0.png") as image:
+        assert np.abs(np.ravel(image) - 20 * TABLE.truth[0]).max() < 40
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("predict cut test.csv", "cut is not a jisrc model, or it is damaged"),
+        ("predict train.csv test.csv", "train.csv is not a jisrc model"),
+        ("predict model absent.csv", "absent.csv does not exist"),
+        ("predict model test.csv --out test.csv", "over or into the input test.csv"),
+        ("predict model test.csv --out a.csv --report a.csv", "two outputs"),
+        ("predict model one.csv", "none of the model's columns"),
+        ("predict model .", "the model was fitted to a table"),
+        ("complete model test.csv --out link", "over or into the input model"),
+        ("complete model test.csv --out a.xlsx", "must end in .csv"),
+        ("fit one.csv --label kind --out a", "a single class, 'a'"),
+        ("fit train.csv --label kind --tau 0 --out a", "--tau must be finite and positive"),
+        ("fit train.csv --label kind --size 9 --out a", "--size does not apply"),
+    ],
+)
+def test_bad_input_ends_with_one_line(folder, command, message):
+    (folder / "cut").write_bytes((folder / "model").read_bytes()[:5000])
+    (folder / "one.csv").write_text("x,kind\n1,a\n2,a\n")
+    (folder / "link").exists() or (folder / "link").hardlink_to("model")
+    result = run(command, 1)
+    assert result.stderr.splitlines()[-1].startswith("Error: ")
+    assert message in result.stderr.splitlines()[-1]
+    assert not result.stdout
+
+
+@pytest.mark.parametrize("failure", [OSError(errno.ENOSPC, "No space left"), KeyboardInterrupt()])
+def test_a_failed_write_leaves_the_earlier_file_whole(folder, monkeypatch, failure):
+    def fail(_):
+        raise failure
+
+    (folder / "earlier.csv").write_text("precious")
+    before = set(folder.iterdir())
+    monkeypatch.setattr(os, "fsync", fail)
+    run("predict model test.csv --out earlier.csv", 1 if isinstance(failure, OSError) else 130)
+    assert (folder / "earlier.csv").read_text() == "precious"
+    assert set(folder.iterdir()) == before
