@@ -10,7 +10,7 @@ from sklearn.svm import SVC
 
 
 def ridge_fit(atoms, sample, penalty):
-    """The codes that minimise ‖sample − codes @ atoms‖² + penalty ‖codes‖², by the smaller system."""
+    """The codes that minimise ‖sample − codes @ atoms‖² + penalty ‖codes‖²."""
     wide = len(atoms) > len(sample)
     gram = atoms.T @ atoms if wide else atoms @ atoms.T
     gram.flat[:: len(gram) + 1] += penalty

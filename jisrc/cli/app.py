@@ -34,6 +34,7 @@ Identifier = Annotated[str | None, option("The column that names the rows.", "--
 Ignore = Annotated[list[str] | None, option("Columns that are no features; repeat, or use commas.")]
 Groups = Annotated[str | None, option("Rows that agree in this column are held out together.")]
 Sheet = Annotated[str | None, option("The workbook's sheet.")]
+Header = Annotated[bool | None, option("Whether the table has one.", "--header/--no-header")]
 Masks = Annotated[Path | None, option("A folder laid out like the images; black is missing.")]
 Size = Annotated[str | None, option("Bring the images to this width and height, such as 64x48.")]
 Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this τ.")]
@@ -54,6 +55,7 @@ def fit(
     ignore: Ignore = None,
     groups: Groups = None,
     sheet: Sheet = None,
+    header: Header = None,
     masks: Masks = None,
     size: Size = None,
     tau: Tau = None,
@@ -64,7 +66,7 @@ def fit(
     with session([train, masks], [out]) as current:
         from jisrc.cli.fit import Input, run_fit
 
-        data = Input(train, sheet, masks, label, identifier, groups, ignore or (), size)
+        data = Input(train, sheet, header, masks, label, identifier, groups, ignore or (), size)
         run_fit(data, out, tau, loss and loss.value, seed, current)
 
 
@@ -77,13 +79,16 @@ def predict(
     label: Label = None,
     identifier: Identifier = None,
     sheet: Sheet = None,
+    header: Header = None,
     masks: Masks = None,
 ) -> None:
     """Give each row or image a label and a confidence."""
     with session([model, test, masks], [out, report]) as current:
         from jisrc.cli.predict import Input, run_predict
 
-        run_predict(model, Input(test, sheet, masks, label, identifier), out, report, current)
+        run_predict(
+            model, Input(test, sheet, header, masks, label, identifier), out, report, current
+        )
 
 
 @app.command()
@@ -92,13 +97,14 @@ def complete(
     test: Data,
     out: Annotated[Path, option("A file of the table's kind, or a folder for the images.")],
     sheet: Sheet = None,
+    header: Header = None,
     masks: Masks = None,
 ) -> None:
     """Write the input again with its holes filled."""
     with session([model, test, masks], [out]) as current:
         from jisrc.cli.complete import Input, run_complete
 
-        run_complete(model, Input(test, sheet, masks), out, current)
+        run_complete(model, Input(test, sheet, header, masks), out, current)
 
 
 @app.command()
@@ -110,6 +116,7 @@ def sweep(
     ignore: Ignore = None,
     groups: Groups = None,
     sheet: Sheet = None,
+    header: Header = None,
     masks: Masks = None,
     size: Size = None,
     tau: Tau = None,
@@ -120,7 +127,7 @@ def sweep(
     with session([data, masks], [out / "sweep.csv", out / "sweep.png"]) as current:
         from jisrc.cli.sweep import Input, run_sweep
 
-        source = Input(data, sheet, masks, label, identifier, groups, ignore or (), size)
+        source = Input(data, sheet, header, masks, label, identifier, groups, ignore or (), size)
         run_sweep(source, out, tau, repeats, seed, current)
 
 

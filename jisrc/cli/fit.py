@@ -13,6 +13,9 @@ from jisrc.cli.session import Session
 from jisrc.core.arrays import check_positive
 from jisrc.estimators import ISRCImputer, save
 
+# In fewer dimensions, the atoms of any class can rebuild a sample.
+FEWEST_FEATURES = 20
+
 
 def run_fit(
     train: Input, out: Path, tau: float | None, loss: str | None, seed: int, session: Session
@@ -31,7 +34,10 @@ def run_fit(
         if source.labelled
         else ISRCImputer(random_state=seed)
     )
-    tuning = {"groups": batch.groups if train.groups else None, "progress": session.advance}
+    tuning: dict[str, Any] = {
+        "groups": batch.groups if train.groups else None,
+        "progress": session.advance,
+    }
     labels = np.array(batch.labels, object) if source.labelled else None
     session.begin("Fitting")
     model.fit(with_names(batch.values, source.layout), labels, **({} if tau else tuning))
@@ -39,7 +45,12 @@ def run_fit(
     save(model, out)
     if not source.labelled:
         session.tell(
-            f"With no labels the model only completes. Its validation error is {model.error_:.0%} of the column means'."
+            f"With no labels the model only completes. "
+            f"Its validation error is {model.error_:.0%} of the column means'."
+        )
+    elif tau and batch.values.shape[1] < FEWEST_FEATURES:
+        session.tell(
+            "The paper's model is weak on so few features; without --tau the model suits them."
         )
     elif not tau:
         session.tell("Validation accuracy, by the share of entries observed:")

@@ -24,6 +24,7 @@ class Input(NamedTuple):
 
     path: Path
     sheet: str | None = None
+    header: bool | None = None
     masks: Path | None = None
     label: str | None = None
     identifier: str | None = None
@@ -48,8 +49,10 @@ class Input(NamedTuple):
                 raise ValueError(f"{option} does not apply to {'images' if images else 'a table'}")
         if images:
             return FolderSource(self.path, layout, read_size(self.size), self.masks, session.tell)
-        choices = Choices(self.label, self.identifier, self.groups, self.ignore)
-        return TableSource(self.path, layout, choices, self.sheet, session.tell)
+        choices = Choices(
+            self.label, self.identifier, self.groups, self.ignore, self.sheet, self.header
+        )
+        return TableSource(self.path, layout, choices, session.tell)
 
     def read_training(self, session: Session) -> tuple[Source, Batch]:
         session.begin("Reading")
@@ -68,7 +71,8 @@ class Input(NamedTuple):
             )
         classes = f", {len(names)} classes" if source.labelled else ""
         session.tell(
-            f"{count:,} samples, {features:,} features{classes}; {missing:.1%} of the values are missing."
+            f"{count:,} samples, {features:,} features{classes}; "
+            f"{missing:.1%} of the values are missing."
         )
         return source, batch
 
@@ -82,7 +86,7 @@ def read_size(size: str | None) -> tuple[int, int] | None:
 
 
 def choose_classifier(source: Source, tau: float | None, loss: str | None, seed: int) -> Any:
-    """Given τ, the paper's model; a table's columns are then scaled, since their units may differ."""
+    """Given τ, the paper's model, with a table's columns scaled, as their units may differ."""
     if tau is None:
         return ISRCClassifierCV(loss=loss or "auto", random_state=seed)
     return ISRCClassifier(tau, loss=loss or "squared", scale=not source.layout.image)

@@ -87,7 +87,7 @@ def keep_compilations() -> None:
     """Whoever can write to the cache can run code, so it is a folder of the user's alone."""
     import jax
 
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         with suppress(OSError):
             folder = platformdirs.user_cache_path("jisrc")
             folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -49,6 +49,7 @@ def run_sweep(
     session.console.print(accuracy_table(means))
     enough = (means["ISRC"][::-1].cummin() >= means["ISRC"].iloc[-1] - TOLERATED)[::-1].idxmax()
     session.tell(
-        f"Up to {1 - enough:.0%} of the known entries may be missing at a cost of under {100 * TOLERATED:.0f} points."
+        f"Up to {1 - enough:.0%} of the known entries may be missing "
+        f"at a cost of under {100 * TOLERATED:.0f} points."
     )
     session.tell(f"Wrote {out / 'sweep.csv'} and {out / 'sweep.png'}")

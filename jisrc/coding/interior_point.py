@@ -30,7 +30,7 @@ from jisrc.core.compilation import on_cpu, pytree, static
 from jisrc.core.linalg import positive_inverse
 from jisrc.core.loops import iterate, select
 
-# After this many steps in a row that gain nothing, or this many in all, rounding is all that is left.
+# After so many steps in a row that gain nothing, or so many in all, only rounding is left.
 MAX_STALLS, MAX_PATH = 5, 100
 # After this many rounds, more slots are likely to be faster.
 MAX_ROUNDS = 10

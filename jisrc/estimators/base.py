@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from jisrc.core.observed import Observed, observe
 from jisrc.recognition.completion import SWEEPS, fill_training_rows
 from jisrc.recognition.decision import Limits
+from jisrc.recognition.scaling import tame_outliers
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 COUNT = Interval(Integral, 1, None, closed="left")
@@ -50,9 +51,9 @@ class MaskedEstimator(BaseEstimator):
         if fitting:
             self._validate_params()
             # A fit that fails must not leave the old model beside the new features.
-            vars(self).pop("model_", None)
+            self.__dict__.pop("model_", None)
         if np.ma.isMaskedArray(X):
-            X = X.astype(float).filled(np.nan)
+            X = np.ma.filled(X.astype(float), np.nan)
         elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
             X = X.mask(X.isna(), np.nan)
         options = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
@@ -61,10 +62,25 @@ class MaskedEstimator(BaseEstimator):
                 self, X, *y, reset=fitting, ensure_min_samples=1 + fitting, **options
             )
 
-    def _fill_training_rows(self, X: np.ndarray) -> tuple[Observed, np.ndarray]:
+    def _fill_training_rows(
+        self, X: np.ndarray, ranged: bool = True
+    ) -> tuple[Observed, np.ndarray]:
+        """The rows, and the same with no holes. `ranged` says that features get unit ranges."""
         rows = observe(X, name="X")
         if not rows.mask.any():
             raise ValueError("X has no observed entry to learn from")
+        if ranged:
+            tamed = tame_outliers(rows)
+            if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
+                raise ValueError("X has no feature with two different values to learn from")
+            if len(wild := np.argwhere(tamed.values != rows.values)):
+                warnings.warn(
+                    f"{len(wild)} training values are far from all others of their feature, such "
+                    f"as {X[tuple(wild[0])]:g}, and were drawn in. If one means missing, empty it.",
+                    UserWarning,
+                    stacklevel=3,
+                )
+            rows = tamed
         self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
         return rows, fill_training_rows(rows)
 

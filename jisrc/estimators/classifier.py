@@ -98,7 +98,7 @@ class ISRCClassifier(MaskedClassifier):
         """Keep the rows of `X` as atoms, with their holes filled."""
         X, of_atom = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
-        rows, filled = self._fill_training_rows(X)
+        rows, filled = self._fill_training_rows(X, self.scale)
         form, known = self._form(), rows.mask.any(axis=0)
         self.tau_ = form.settings["tau"]
         self.model_ = Classifier(

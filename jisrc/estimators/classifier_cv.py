@@ -87,9 +87,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         rows, filled = self._fill_training_rows(X)
         scaling = unit_ranges(filled)
         masks = self._masks(scaling.usable, like)
-        validator = Validator(
-            scaling.apply_to_rows(filled), rows.mask, classes, splits, masks, generator
-        )
+        validator = Validator(scaling.apply(rows), classes, splits, masks, generator)
         selection = select_forms(
             validator, self.n_steps, self._limits, progress or (lambda *_: None)
         )

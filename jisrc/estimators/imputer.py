@@ -80,14 +80,14 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         scaling, classes = unit_ranges(filled), read_labels(of_atom, X) if of_atom.any() else None
         masks = self._masks(scaling.usable, like)
         self.recipe_, self.error_ = select_recipe(
-            rows, filled, classes, splits, masks, generator, progress or (lambda *_: None)
+            rows, classes, splits, masks, generator, progress or (lambda *_: None)
         )
         self.scale_ = scaling.spans
         self.model_ = Imputer(refill(rows, filled, self.recipe_), of_atom, self.recipe_)
         return self
 
     def transform(self, X: Any) -> np.ndarray:
-        """`X` with its missing entries filled in. A column that `fit` never saw a value in gets 0."""
+        """`X` with its missing entries filled in. A column that was empty in `fit` gets 0."""
         return self._estimate(X, Observed.fill)
 
 

@@ -67,7 +67,7 @@ def load(path: str | os.PathLike) -> Any:
 def _rebuild(header: dict, archive: zipfile.ZipFile) -> Any:
     estimator = ESTIMATORS[header["estimator"]](**_decode(header["parameters"], archive))
     fitted = _decode(header["fitted"], archive)
-    vars(estimator).update({name: value for name, value in fitted.items() if name.endswith("_")})
+    estimator.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_")})
     estimator._validate_params()
     model = estimator.model_
     if header["format"] != FORMAT or model.rows.shape != (

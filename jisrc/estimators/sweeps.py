@@ -15,7 +15,7 @@ from jisrc.recognition.baselines import nearest_neighbour
 from jisrc.recognition.trials import check_shares
 from jisrc.tuning.sweeps import SHARES
 
-# So many held-out rows are classified for each share and repeat; few rows come again with new masks.
+# So many held-out rows are classified for each share and repeat; a few rows come several times.
 SAMPLES = 200
 
 

@@ -41,7 +41,7 @@ class SelfTuning(MaskedEstimator):
     ) -> list[Split]:
         """Folds that share out each class, however small, and keep each group together."""
         if self.cv is None or isinstance(self.cv, int | np.integer):
-            folds = assign_folds(labels, groups, self.cv or 5, generator)
+            folds = assign_folds(labels, groups, int(self.cv or 5), generator)
             pairs = [
                 (np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
                 for fold in np.unique(folds)

@@ -83,7 +83,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
         if kind == ".npy":
             return {"X": np.lib.format.open_memmap(path, "r")}
         if kind == ".npz":
-            with np.lib.npyio.NpzFile(path) as file:
+            with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
                 return dict(file)
         return {
             name: array for name, array in io.loadmat(path).items() if not name.startswith("__")

@@ -31,7 +31,7 @@ def key(name: Any) -> str:
 
 
 def number(cell: Any, comma: bool = False) -> float | None:
-    """NaN for a missing cell, and None for text. `comma` is the decimal mark, and then no point is."""
+    """NaN for a missing cell, and None for text. With a decimal `comma`, no point is allowed."""
     if isinstance(cell, str):
         # Python would read 309_1 as 3091.
         if "_" in cell or (comma and "." in cell):
@@ -51,7 +51,10 @@ def looks_numeric(cell: Any) -> bool:
 
 
 def has_decimal_commas(cells: Iterable[Any]) -> bool:
-    return any(isinstance(cell, str) and DECIMAL_COMMA.fullmatch(cell.strip()) for cell in cells)
+    """Whether more cells prove a decimal comma than have a decimal point."""
+    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
+    points = sum("." in cell and number(cell) is not None for cell in texts)
+    return sum(bool(DECIMAL_COMMA.fullmatch(cell)) for cell in texts) > points
 
 
 def spell(value: float, comma: bool) -> str:

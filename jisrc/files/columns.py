@@ -3,27 +3,31 @@
 import collections
 import difflib
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from jisrc.files.cells import key, looks_numeric, number, text
 from jisrc.files.source import MOST_FEATURES, Layout, Tell
 from jisrc.files.table import Table
 
-IDENTIFIER = re.compile(
-    r"(?i:(.*[\W_])?id|index|row|no\.?|nr\.?|#|unnamed: 0|__index_level_0__|)|.*[a-z]I[Dd]"
-)
+ENDS = {"first": "1", "last": "-1"}
+# Names that mark an identifier even if it repeats, and names that do so only if it does not.
+PLAIN_ID = re.compile(r"(?i:(.*[\W_])?id|unnamed: 0|__index_level_\d__)|.*[a-z]I[Dd]")
+POSSIBLE_ID = re.compile(r"(?i)index|row|no\.?|nr\.?|#|")
 
 
 class Choices(NamedTuple):
-    """Columns as the user named them."""
+    """Columns as the user named them, and how to find the table."""
 
     label: str | None = None
     identifier: str | None = None
     groups: str | None = None
     ignore: Sequence[str] = ()
+    sheet: str | None = None
+    header: bool | None = None
 
 
 class Roles(NamedTuple):
@@ -58,7 +62,8 @@ class Names:
         """A name, or a position: "first", "last", 1 for the first or −1 for the last."""
         if (place := self.get(name)) is not None:
             return place
-        names, position = self.table.names, {"first": "1", "last": "-1"}.get(key(name), key(name))
+        names = [own for own in self.table.names if not own.startswith("__index_level_")]
+        position = ENDS.get(key(name), key(name))
         if re.fullmatch(r"-?[1-9]\d*", position) and abs(int(position)) <= len(names):
             return int(position) - 1 if int(position) > 0 else int(position) + len(names)
         hint = f"it has no header, so give a number from 1 to {len(names)}, or 'last'"
@@ -75,7 +80,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 def training_roles(
     table: Table, head: pd.DataFrame, choices: Choices, tell: Tell
 ) -> tuple[Roles, Layout]:
-    """Every column is a feature unless it is chosen for something else, or plainly names the rows."""
+    """Every column is a feature unless it has another role, or plainly names the rows."""
     finder, names = Names(table, table.names), table.names
     label, identifier, groups = (
         None if name is None else finder.chosen(name, option)
@@ -91,8 +96,16 @@ def training_roles(
         for part in ([name] if finder.get(name) is not None else name.split(","))
     )
     taken = {label, identifier, groups, *(finder.chosen(part, "--ignore") for part in parts)}
-    if identifier is None and (identifier := likely_identifier(table, head, {label})) is not None:
-        tell(f"Column {names[identifier] or identifier + 1!r} names the rows, and is no feature.")
+    for place in likely_identifiers(table, head, {label}):
+        identifier = place if identifier is None else identifier
+        if place not in taken:
+            taken.add(place)
+            repeats = " If rows share a subject, name it with --groups." * bool(
+                head[place].duplicated().any()
+            )
+            tell(
+                f"Column {names[place] or place + 1!r} names the rows, and is no feature.{repeats}"
+            )
     # A nameless column is a margin, or an index that was written along with the table.
     features = [
         place for place, name in enumerate(names) if name and place not in {*taken, identifier}
@@ -102,29 +115,38 @@ def training_roles(
     ]
     if used := [place for place in nameless if any(map(text, head[place]))]:
         raise ValueError(
-            f"{table.path}: column {used[0] + 1} has no name; name it, or pass --ignore {used[0] + 1}"
+            f"{table.path}: column {used[0] + 1} has no name; "
+            f"name it, or pass --ignore {used[0] + 1}"
         )
     if not 0 < len(features) <= MOST_FEATURES:
         raise ValueError(
-            f"{table.path} has {len(features):,} feature columns; the limits are 1 and {MOST_FEATURES:,}"
+            f"{table.path} has {len(features):,} feature columns; "
+            f"the limits are 1 and {MOST_FEATURES:,}"
         )
     feature_names = [names[place] for place in features]
-    named = (None if place is None else names[place] for place in (label, identifier))
+    label_name, id_name = (None if at is None else names[at] for at in (label, identifier))
     roles = Roles([finder.get(name) for name in feature_names], label, identifier, groups)
-    return roles, Layout(feature_names, names, table.named, *named)
+    return roles, Layout(feature_names, names, table.named, label_name, id_name)
 
 
-def likely_identifier(table: Table, head: pd.DataFrame, taken: set[int | None]) -> int | None:
-    """A column that is named like an identifier, or a first column of distinct texts."""
+def likely_identifiers(table: Table, head: pd.DataFrame, taken: set[int | None]) -> Iterator[int]:
+    """Columns that are named like identifiers, and a first one of distinct texts or of a count."""
     first = next((place for place in head if any(map(text, head[place]))), None)
     for place, name in enumerate(table.names):
-        named = table.named and IDENTIFIER.fullmatch(name)
-        if place not in taken and (named or place == first):
-            cells = [text(cell) for cell in head[place]]
-            words = all(number(cell) is None and not looks_numeric(cell) for cell in cells)
-            if all(cells) and len(set(cells)) == len(cells) and (named or words):
-                return place
-    return None
+        plain, possible = (table.named and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID))
+        if place in taken or not (plain or possible or place == first):
+            continue
+        cells = [text(cell) for cell in head[place]]
+        values = np.array([number(cell) for cell in cells], float)
+        words = not any(map(looks_numeric, cells))
+        counts = table.named and len(cells) >= 10 and (np.diff(values) == 1).all()
+        distinct = all(cells) and len(set(cells)) == len(cells) and (possible or words or counts)
+        if (
+            any(cells)
+            and not (np.nan_to_num(values, posinf=0, neginf=0) % 1).any()
+            and (plain or distinct)
+        ):
+            yield place
 
 
 def matching_roles(
@@ -133,13 +155,13 @@ def matching_roles(
     """Find a model's columns in another table: by name, or by position if either has no header."""
     names = table.names
     if not (table.named and layout.named):
-        unlabelled = [name for name in layout.columns if name != layout.label]
-        own = [layout.label or ""] if table.label else []
-        fitting = [[*layout.features, *own], layout.columns, unlabelled]
+        fitting = [[*layout.features, layout.label or ""]] if table.label else layout.orders()
         if not (fitting := [option for option in fitting if len(option) == len(names)]):
             raise ValueError(
-                f"{table.path} has {len(names)} columns, but with no header to match them by it needs "
-                f"the model's {len(layout.features)} features, or all {len(layout.columns)} training columns"
+                f"{table.path} has {len(names)} columns, but with no header to match them by "
+                "it needs "
+                f"the model's {len(layout.features)} features, "
+                f"or all {len(layout.columns)} training columns"
             )
         names = fitting[0]
         if table.named or layout.named:
@@ -164,5 +186,5 @@ def matching_roles(
     if choices.identifier:
         identifier = finder.chosen(choices.identifier, "--id")
     elif identifier is None:
-        identifier = likely_identifier(table, head, {label, *features})
+        identifier = next(likely_identifiers(table, head, {label, *features}), None)
     return Roles(features, label, identifier)

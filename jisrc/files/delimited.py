@@ -3,37 +3,42 @@
 import csv
 import io
 import itertools
+import re
 import statistics
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import spell
 from jisrc.files.grids import HEAD, Grid, Row, changes
-from jisrc.files.table import Patch, unreadable
+from jisrc.files.table import Clues, Patch, unreadable
 
 # A comma comes after these, since it may be a decimal mark between them.
-SEPARATORS = "\t;|, "
+SEPARATORS = "\t;|,"
 LONGEST_LINE = 2**24
 
 
+def choose_separator(lines: list[str]) -> str:
+    """The mark that most lines have equally often. A space counts only where there is no other."""
+
+    def agreement(mark: str) -> int:
+        counts = [line.count(mark) for line in lines]
+        usual = statistics.median_high(counts[len(counts) // 2 :])
+        return counts.count(usual) if usual else 0
+
+    best = max(SEPARATORS, key=agreement)
+    return best if agreement(best) else " " if agreement(" ") else ","
+
+
 class Delimited(Grid):
-    outputs = (".csv", ".tsv", ".txt")
-
-    def __init__(self, path: Path, wanted: Collection[str]) -> None:
-        self.path, self.outputs = path, (*self.outputs, path.suffix.lower())
+    def __init__(self, path: Path, clues: Clues) -> None:
+        self.path, self.outputs = path, (".csv", ".tsv", ".txt", path.suffix.lower())
         lines = list(itertools.islice((line for line, _ in self.lines() if line.strip()), HEAD))
-        self.separator = next((mark for mark in SEPARATORS if self.splits(lines, mark)), ",")
-        if not self.find_header(wanted) and not lines:
+        if not lines:
             raise ValueError(f"{path} is empty")
-
-    @staticmethod
-    def splits(lines: list[str], separator: str) -> bool:
-        try:
-            rows = list(csv.reader(lines[len(lines) // 2 :], delimiter=separator))
-        except csv.Error:
-            return False
-        return bool(rows) and statistics.median_high(map(len, rows)) > 1
+        self.separator = choose_separator([re.sub('"[^"]*"', "", line) for line in lines])
+        if not self.find_header(clues) and not hasattr(self, "names"):
+            raise ValueError(f"{path} has only empty cells")
 
     def lines(self) -> Iterator[tuple[str, float]]:
         size = max(self.path.stat().st_size, 1)
@@ -57,13 +62,18 @@ class Delimited(Grid):
                 source.append(pair)
                 yield pair[0].removeprefix("\ufeff").strip(" ")
 
-        reader = csv.reader(recorded(), delimiter=self.separator, skipinitialspace=True)
+        reader = csv.reader(
+            recorded(), delimiter=self.separator, skipinitialspace=True, strict=True
+        )
         try:
             for number, cells in enumerate(reader, 1):
                 yield Row(number, cells), source[-1][1], "".join(line for line, _ in source)
                 source.clear()
         except csv.Error as error:
-            raise unreadable(self.path, f"a table at line {reader.line_num}", error) from None
+            start = reader.line_num - len(source) + 1
+            raise unreadable(
+                self.path, "a table", f"{error}; check the quotes from line {start}"
+            ) from None
 
     def rows(self) -> Iterator[tuple[Row, float]]:
         return ((row, done) for row, done, _ in self.records())

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import text
@@ -39,9 +40,7 @@ class FolderSource(Source):
         if not outlines:
             raise ValueError(f"{path} holds no image")
         if strays := len(files) - len(outlines):
-            tell(
-                f"Passed over {strays} {'file that is no image' if strays == 1 else 'files that are no images'}."
-            )
+            tell(f"Passed over {strays} stray file{'s' * (strays > 1)}.")
         self.files = [file.relative_to(self.root) for file in outlines]
         self.masks = self.find_masks(masks, tell) if masks else {}
         loose = [file for file in self.files if len(file.parts) == 1]
@@ -61,9 +60,9 @@ class FolderSource(Source):
         """A mask has its image's place in the folder, and its name with any extension."""
         known: dict[Path, Path] = {}
         for mask in files_under(folder, None):
-            known.setdefault(mask.relative_to(folder).with_suffix(""), mask)
+            known.setdefault(bare(mask.relative_to(folder)), mask)
             known[mask.relative_to(folder)] = mask
-        found = {file: known.get(file) or known.get(file.with_suffix("")) for file in self.files}
+        found = {file: known.get(file) or known.get(bare(file)) for file in self.files}
         masks = {file: mask for file, mask in found.items() if mask}
         if not masks:
             raise ValueError(
@@ -94,6 +93,10 @@ class FolderSource(Source):
             target, whole = out / file if self.path.is_dir() else out, picture.seen.all()
             if not whole and picture.format not in LOSSLESS and target.suffix.lower() != ".png":
                 target = target.with_name(f"{target.name}.png")
+            if not self.path.is_dir() and target.suffix.lower() != (
+                suffix := file.suffix.lower() if whole or picture.format in LOSSLESS else ".png"
+            ):
+                raise ValueError(f"--out keeps the image's format, so it must end in {suffix!r}")
             if target.resolve().is_relative_to(self.path.resolve()):
                 raise ValueError(f"{target} would replace an input; choose another --out")
             with replacing(target) as new, (self.root / file).open("rb") as old:
@@ -118,6 +121,11 @@ def files_under(folder: Path, excluded: Path | None) -> list[Path]:
     return sorted(
         files, key=lambda file: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)), file)
     )
+
+
+def bare(path: Path) -> Path:
+    """Without an image format's extension. The end of a name such as s1.happy is none."""
+    return path.with_suffix("") if path.suffix.lower() in Image.registered_extensions() else path
 
 
 def readable(name: str) -> str:

@@ -2,18 +2,18 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jisrc.files.cells import has_decimal_commas, key, looks_numeric, number, text
-from jisrc.files.table import Chunk, Patch, Table, numbered
+from jisrc.files.table import Chunk, Clues, Patch, Table, numbered
 
 # The layout is judged from so many rows.
 HEAD = 100
-TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe|average|mean):?")
+TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe):?")
 
 
 class Row(NamedTuple):
@@ -33,43 +33,47 @@ class Grid(Table):
     def filled_rows(self) -> Iterator[tuple[Row, float]]:
         return (pair for pair in self.rows() if any(map(text, pair[0].cells)))
 
-    def find_header(self, wanted: Collection[str]) -> bool:
-        """Set the layout, and say whether there is a table. `wanted` are names that it may have."""
+    def find_header(self, clues: Clues) -> bool:
+        """Set the layout, and say whether there is a table."""
         head = [row for row, _ in itertools.islice(self.filled_rows(), HEAD)]
         if not head:
             return False
-        start, header = locate(head, {key(name) for name in wanted})
-        self.named, self.first = (
-            header is not None,
-            (header.number + 1 if header else head[start].number),
-        )
-        body = [row.cells for row in head if row.number >= self.first]
-        self.names = list(map(text, header.cells)) if header else numbered(len(body[0]))
-        # A separator at the end of each row adds no column.
-        while len(self.names) > 1 and not any(
-            text(cells[len(self.names) - 1])
-            for cells in (body + [self.names] * self.named)
-            if len(cells) >= len(self.names)
-        ):
+        start, self.named = locate(head, clues)
+        self.first = head[start].number + self.named
+        rows = [row.cells for row in head[start:]]
+        self.names = list(map(text, rows[0])) if self.named else numbered(len(rows[0]))
+        # A separator at the end of each row adds no column, unless a model has that many.
+        while len(self.names) > 1 and len(self.names) not in clues.widths:
+            if any(text(cell) for cells in rows for cell in cells[len(self.names) - 1 :][:1]):
+                break
             self.names.pop()
-        self.comma = has_decimal_commas(itertools.chain(*body))
-        return any(map(looks_numeric, itertools.chain(*body)))
+        body = list(itertools.chain(*rows[self.named :]))
+        self.comma = has_decimal_commas(body)
+        return any(map(looks_numeric, body))
+
+    def data_rows(self) -> Iterator[tuple[Row, float]]:
+        """Where all columns are features, a row of empty cells among the others is a sample too."""
+        waiting = []
+        for row, done in itertools.dropwhile(lambda pair: pair[0].number < self.first, self.rows()):
+            if any(map(text, row.cells)):
+                yield from [*waiting, (row, done)]
+                waiting.clear()
+            elif self.only_features and len(row.cells) >= len(self.names):
+                waiting.append((row, done))
 
     def chunks(self) -> Iterator[Chunk]:
-        rows, width = (
-            (pair for pair in self.filled_rows() if pair[0].number >= self.first),
-            len(self.names),
-        )
-        totals, last = [], 0
+        rows, width = self.data_rows(), len(self.names)
+        totals, last = list[int](), 0
         while pairs := list(itertools.islice(rows, self.chunk_rows)):
             cells = np.empty((len(pairs), width), object)
             for place, ((last, row), _) in enumerate(pairs):
                 if len(row) < width or any(map(text, row[width:])):
                     raise ValueError(
-                        f"{self.path}, row {last}: it has {len(row)} cells, but the table has {width} columns"
+                        f"{self.path}, row {last}: it has {len(row)} cells, "
+                        f"but the table has {width} columns"
                     )
                 cells[place] = row[:width]
-                if len(totals) < 2 and TOTAL.fullmatch(next(filter(None, map(key, row)))):
+                if len(totals) < 2 and TOTAL.fullmatch(next(filter(None, map(key, row)), "")):
                     totals.append(last)
             if totals == [last] and len(pairs) < self.chunk_rows:
                 raise ValueError(
@@ -79,40 +83,50 @@ class Grid(Table):
             yield Chunk(pd.DataFrame(cells, numbers, dtype=object), pairs[-1][1])
 
 
-def locate(head: list[Row], wanted: set[str]) -> tuple[int, Row | None]:
-    """The place of the first row of data among the first rows, and the header if there is one."""
+def locate(head: list[Row], clues: Clues) -> tuple[int, bool]:
+    """Where among the first rows the table starts, and whether it does so with a header."""
     width = int(np.median([len(row.cells) for row in head[len(head) // 2 :]]))
     padded = [[*row.cells[:width], *[""] * (width - len(row.cells))] for row in head]
     numeric = np.array([[looks_numeric(cell) for cell in cells] for cells in padded])
     words = np.array([[number(cell) is None for cell in cells] for cells in padded]) & ~numeric
     used = np.array([[bool(text(cell)) for cell in cells] for cells in padded])
     later = slice(len(head) // 2, None)
-    of_numbers, fullest = numeric[later].sum(0) > words[later].sum(0), used[later].any(0).sum()
-    broad = 2 * used.sum(axis=1) > fullest
+    of_numbers = numeric[later].sum(axis=0) > words[later].sum(axis=0)
+    broad = 2 * used.sum(axis=1) > used[later].any(axis=0).sum()
+    is_data = (numeric & of_numbers).sum(axis=1) > (words & of_numbers).sum(axis=1)
+    first = int((broad | (is_data & [len(row.cells) >= width for row in head])).argmax())
+    if clues.header is False:
+        return first, False
 
     # Names that are asked for settle it, and show even a header of numbers such as wavelengths.
-    numerals, found = set(filter(looks_numeric, wanted)), [set(map(key, row.cells)) for row in head]
+    wanted, found = set(map(key, clues.names)), [set(map(key, row.cells)) for row in head]
+    numerals = set(filter(looks_numeric, wanted))
     telling = [
         bool(cells & (wanted - numerals)) or (len(numerals) > 1 and numerals <= cells)
         for cells in found
     ]
-    matches = broad * telling * [len(cells & wanted) for cells in found]
-    if matches.any():
-        return int(matches.argmax()) + 1, head[matches.argmax()]
+    if (matches := broad * telling * [len(cells & wanted) for cells in found]).any():
+        return int(matches.argmax()), True
 
-    is_data = (numeric & of_numbers).sum(axis=1) > (words & of_numbers).sum(axis=1)
-    is_data &= [len(row.cells) >= width for row in head]
     titles = np.flatnonzero(broad & ~is_data & (words & of_numbers).any(axis=1))
-    start = int((is_data & broad).argmax()) if (is_data & broad).any() else len(head)
+    start = (is_data & broad).argmax() if (is_data & broad).any() else len(head)
     if len(above := titles[titles < start]):
         # Of a header and a row of units or of group names, the header has more distinct names.
-        best = max(above, key=lambda place: len(found[place] - {""}))
-        return best + 1, head[best]
-    start = min(start, int(is_data.argmax()))
-    counted = [number(cell) for cell in padded[start] if looks_numeric(cell)]
-    if len(counted) > 2 and counted == list(range(len(counted))):  # as pandas names columns
-        return start + 1, head[start]
-    return start, None
+        return int(max(above, key=lambda place: len(found[place] - {""}))), True
+    values = np.array([[number(cell) for cell in cells] for cells in padded[first:]], float)
+    return first, bool(clues.header) or (not clues.widths and numbers_columns(values))
+
+
+def numbers_columns(values: np.ndarray) -> bool:
+    """Whether the first row is a header of rising numbers, such as years or 0, 1, 2."""
+    values = values[:, ~np.isnan(values[0])]
+    first, rest = values[0], values[1:]
+    if len(first) < 3 or len(rest) < 3 or (np.diff(first) <= 0).any():
+        return False
+    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
+    apart = np.mean(np.abs(2 * first - low - high) > 3 * (high - low)) > 0.5
+    counting = first[0] in (0, 1) and (np.diff(first) == 1).all()
+    return bool(apart or (counting and (len(first) > 5 or (rest % 1 > 0).any())))
 
 
 def changes(patches: Iterable[Patch]) -> Iterator[tuple[int, dict[int, float]]]:

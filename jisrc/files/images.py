@@ -93,7 +93,7 @@ def check_line_endings(path: Path, image: Image.Image) -> None:
 
 
 def as_sample(picture: Picture, shape: list[int]) -> np.ndarray:
-    """The picture as a flat row from 0 to 1. Each value is the mean of the observed pixels under it."""
+    """A flat row from 0 to 1. Each value is the mean of the observed pixels under it."""
     values = np.where(picture.seen[..., None], picture.pixels, 0).astype(np.float32) / picture.white
     values = resized(with_channels(values, shape[2]), shape[:2], Image.Resampling.BOX)
     cover = resized(picture.seen[..., None].astype(np.float32), shape[:2], Image.Resampling.BOX)
@@ -123,4 +123,6 @@ def resized(values: np.ndarray, size: tuple | list, method: Image.Resampling) ->
     if values.shape[:2] == tuple(size):
         return values
     planes = (Image.fromarray(np.ascontiguousarray(plane)) for plane in values.transpose(2, 0, 1))
-    return np.stack([plane.resize((size[1], size[0]), method) for plane in planes], axis=2)
+    return np.stack(
+        [np.asarray(plane.resize((size[1], size[0]), method)) for plane in planes], axis=2
+    )

@@ -21,6 +21,10 @@ class Parquet(Table):
             self.schema = parquet.read_schema(path)
         except pa.ArrowInvalid as error:
             raise unreadable(path, "Parquet", error) from None
+        # A column with no value at all has a type that can hold none.
+        for place, field in enumerate(self.schema):
+            if pa.types.is_null(field.type):
+                self.schema = self.schema.set(place, field.with_type(pa.float64()))
         self.names = list(map(text, self.schema.names))
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, int]]:
@@ -44,7 +48,7 @@ class Parquet(Table):
         """Every column keeps its type, so a value in a column of integers is rounded."""
         with replacing(out) as file, parquet.ParquetWriter(file, self.schema) as writer:
             for (batch, _), (_, columns, values) in zip(self.batches(), patches, strict=True):
-                arrays = batch.columns
+                arrays = batch.cast(self.schema).columns
                 for column, new in zip(columns, values.T, strict=True):
                     if not (kept := np.isnan(new)).all():
                         typed = as_type(np.nan_to_num(new), arrays[column].type)
@@ -60,4 +64,7 @@ def as_type(values: np.ndarray, kind: pa.DataType) -> pa.Array:
         values = values.round().clip(bounds.min, bounds.max)
     elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return pa.array([spell(value, False) for value in values], kind)
-    return pa.array(values).cast(kind, safe=False)
+    try:
+        return pa.array(values).cast(kind, safe=False)
+    except pa.ArrowNotImplementedError:
+        raise ValueError(f"a Parquet column of type {kind} cannot take filled-in numbers") from None

@@ -1,6 +1,7 @@
 """Samples from a user's file or folder, and the layout that a model remembers of them."""
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,6 +33,10 @@ class Layout:
     identifier: str | None = None
     image: list[int] | None = None
     rows: list[str] = dataclasses.field(default_factory=list)
+
+    def orders(self) -> list[list[str]]:
+        """The columns that a table without a header may have."""
+        return [self.features, self.columns, [name for name in self.columns if name != self.label]]
 
 
 class Batch(NamedTuple):
@@ -79,5 +84,6 @@ class Source:
             progress(batch.done)
         if sum(len(batch.values) for batch in batches) < 2:
             raise ValueError(f"{self.path} has one sample, and training needs two or more")
-        texts = ([item for batch in batches for item in batch[field]] for field in (1, 2, 3))
-        return Batch(np.vstack([batch.values for batch in batches]), *texts, 1.0)
+        values, *texts, _ = zip(*batches, strict=True)
+        identifiers, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
+        return Batch(np.vstack(values), identifiers, labels, groups, 1.0)

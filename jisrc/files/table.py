@@ -1,6 +1,6 @@
 """What the readers of all kinds of table give."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +11,17 @@ import pandas as pd
 MOST_BYTES = 2**29
 
 
+class Clues(NamedTuple):
+    """What is known of a table before it is read."""
+
+    names: Sequence[str] = ()  # that its header may have
+    widths: Sequence[int] = ()  # that it may have, if a model without a header is to read it
+    header: bool | None = None
+    sheet: str | None = None
+
+
 class Chunk(NamedTuple):
-    """Some rows. The columns of `cells` are positions, and its index has the rows' numbers from 1."""
+    """Some rows. `cells` has positions as columns, and the rows' numbers from 1 as its index."""
 
     cells: pd.DataFrame
     done: float  # the share of the file that has been read
@@ -33,6 +42,7 @@ class Table:
         names: The header's cells, or "1", "2" and so on if it is not `named`.
         label: The column that the format itself sets apart for labels, if any.
         comma: Whether numbers in text have a decimal comma.
+        only_features: Whether no column is known to hold anything else.
         outputs: The extensions that `rewrite` can write.
     """
 
@@ -41,6 +51,7 @@ class Table:
     named: bool = True
     label: str | None = None
     comma: bool = False
+    only_features: bool = False
     outputs: tuple[str, ...]
 
     @property
@@ -62,8 +73,8 @@ def numbered(count: int) -> list[str]:
 def check_bytes(path: Path, size: int) -> None:
     if size > MOST_BYTES:
         raise ValueError(
-            f"{path} holds {size / 2**20:,.0f} MB, over the limit of {MOST_BYTES // 2**20} MB for a "
-            "format that is read whole; save it as CSV, Parquet or .npy"
+            f"{path} holds {size / 2**20:,.0f} MB, over the limit of {MOST_BYTES // 2**20} MB "
+            "for a format that is read whole; save it as CSV, Parquet or .npy"
         )
 
 

@@ -3,26 +3,27 @@
 import collections
 import itertools
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
-from jisrc.files.cells import looks_numeric, number, text
-from jisrc.files.columns import Choices, listed, matching_roles, training_roles
+from jisrc.files.cells import looks_numeric, number, spell, text
+from jisrc.files.columns import ENDS, Choices, listed, matching_roles, training_roles
 from jisrc.files.delimited import Delimited
+from jisrc.files.grids import Grid
 from jisrc.files.source import Batch, Layout, Source, Tell
-from jisrc.files.table import Chunk, Patch, Table
+from jisrc.files.table import Chunk, Clues, Patch, Table
 from jisrc.files.workbooks import Workbook
 
 
-def open_table(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
+def open_table(path: Path, clues: Clues) -> Table:
     """By extension; any other file is taken for text. Heavy readers are imported when needed."""
     kind = path.suffix.lower()
     if kind in (".xlsx", ".xlsm", ".xls"):
-        return Workbook(path, wanted, sheet)
+        return Workbook(path, clues)
     if kind == ".parquet":
         from jisrc.files.parquet import Parquet
 
@@ -31,23 +32,26 @@ def open_table(path: Path, wanted: Collection[str], sheet: str | None) -> Table:
         from jisrc.files.arrays import Arrays
 
         return Arrays(path)
-    return Delimited(path, wanted)
+    return Delimited(path, clues)
 
 
 class TableSource(Source):
     """With a model's `layout` its columns are sought; without one, the table is for training."""
 
-    def __init__(
-        self, path: Path, layout: Layout | None, choices: Choices, sheet: str | None, tell: Tell
-    ) -> None:
-        wanted = [choices.label, choices.identifier, choices.groups, *choices.ignore]
-        wanted = [name for name in wanted if name and not looks_numeric(name)]
-        wanted += [*layout.features, layout.label] if layout and layout.named else []
+    def __init__(self, path: Path, layout: Layout | None, choices: Choices, tell: Tell) -> None:
+        given = [choices.label, choices.identifier, choices.groups, *choices.ignore]
+        names = [name for name in given if name and not looks_numeric(name) and name not in ENDS]
+        names += (
+            [*layout.features, *filter(None, [layout.label])] if layout and layout.named else []
+        )
+        widths = list(map(len, layout.orders())) if layout and not layout.named else []
         self.path, self.training, self.tell = path, layout is None, tell
-        self.table = table = open_table(path, list(filter(None, wanted)), sheet)
+        self.table = table = open_table(path, Clues(names, widths, choices.header, choices.sheet))
+        if isinstance(table, Grid) and not table.named and choices.header is None:
+            tell(f"{path} seems to have no header, so all rows are data; --header says otherwise.")
         if (head := next(table.chunks(), None)) is None:
             raise ValueError(f"{path} has no rows of data")
-        if isinstance(table, Workbook) and len(table.book.sheet_names) > 1 and not sheet:
+        if isinstance(table, Workbook) and len(table.book.sheet_names) > 1 and not choices.sheet:
             tell(f"Reading the sheet {table.sheet!r}; --sheet chooses another.")
         if layout is None:
             self.roles, self.layout = training_roles(table, head.cells, choices, tell)
@@ -62,6 +66,7 @@ class TableSource(Source):
             index for index, place in enumerate(self.roles.features) if place is not None
         ]
         self.places = [place for place in self.roles.features if place is not None]
+        table.only_features = not self.training and len(self.places) == len(table.names)
 
     def batches(self) -> Iterator[Batch]:
         return (batch for _, batch in self.read())
@@ -116,13 +121,14 @@ class TableSource(Source):
         ]
         if wordy and self.training:
             raise ValueError(
-                f"{self.path} has text in {listed(wordy)}, but features must be numbers; name such a "
-                "column with --label, --id or --ignore, or code it as numbers"
+                f"{self.path} has text in {listed(wordy)}, but features must be numbers; "
+                "name such a column with --label, --id or --ignore, or code it as numbers"
             )
         row, column = np.argwhere(flags)[0]
         remedy = "correct it, or empty the cell if it is missing"
         if looks_numeric(cells.iat[row, column]):
-            remedy = f"write it like -1234{',' if self.table.comma else '.'}5, with no mark between thousands"
+            example = spell(-1234.5, self.table.comma)
+            remedy = f"write it like {example}, with no mark between thousands"
         elif len(cells.columns) > 1 and flags[row].mean() > 0.5:
             remedy = "if the row holds units or headings, remove it"
         raise ValueError(f"{self.locate(cells, flags)} is not a number; {remedy}")

@@ -1,7 +1,8 @@
 """Excel workbooks."""
 
+import warnings
 import zipfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,17 +11,18 @@ from python_calamine import CalamineError, CalamineWorkbook
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import key
 from jisrc.files.grids import Grid, Row, changes
-from jisrc.files.table import Patch, check_bytes, unreadable
+from jisrc.files.table import Clues, Patch, check_bytes, unreadable
 
 MOST_ROWS = 2**20
 
 
 class Workbook(Grid):
-    """The named `sheet`, or the first with a table, and by preference with a `wanted` column."""
+    """The named sheet, or the first with a table, and by preference with a wanted column."""
 
     outputs = (".xlsx",)
 
-    def __init__(self, path: Path, wanted: Collection[str], sheet: str | None) -> None:
+    def __init__(self, path: Path, clues: Clues) -> None:
+        sheet = clues.sheet
         self.path, self.zipped = path, zipfile.is_zipfile(path)
         try:
             check_bytes(path, unpacked_size(path))
@@ -30,24 +32,26 @@ class Workbook(Grid):
             ]
             if not names:
                 raise ValueError(f"{path} has no sheet {sheet!r}, only {self.book.sheet_names}")
-            keys, tables = set(map(key, wanted)), []
+            keys, tables = set(map(key, clues.names)), []
             for name in names:
-                if self.turn_to(name, wanted):
+                if self.turn_to(name, clues):
                     tables.append(name)
                     if not keys or keys & set(map(key, self.names)):
                         return
             if not tables:
                 raise ValueError(f"{path} has no sheet with rows of numbers")
-            self.turn_to(tables[0], wanted)
+            self.turn_to(tables[0], clues)
         except (CalamineError, zipfile.BadZipFile) as error:
             raise unreadable(path, "a workbook", error) from None
 
-    def turn_to(self, sheet: str, wanted: Collection[str]) -> bool:
+    def turn_to(self, sheet: str, clues: Clues) -> bool:
         self.sheet, self.cells = sheet, self.read(sheet)
-        return self.find_header(wanted)
+        return self.find_header(clues)
 
     def read(self, sheet: str) -> list[list]:
-        return self.book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(skip_empty_area=False)
+        return self.book.get_sheet_by_name(sheet, load_merged_cells=False).to_python(
+            skip_empty_area=False
+        )
 
     def rows(self) -> Iterator[tuple[Row, float]]:
         for number, cells in enumerate(self.cells, 1):
@@ -55,6 +59,7 @@ class Workbook(Grid):
 
     def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
         import openpyxl  # slow to import, and only writing needs it
+        from openpyxl.cell import MergedCell
 
         if self.zipped:
             book = openpyxl.load_workbook(self.path, rich_text=True)
@@ -62,7 +67,14 @@ class Workbook(Grid):
             book = new_workbook({name: self.read(name) for name in self.book.sheet_names})
         for row, values in changes(patches):
             for column, value in values.items():
-                book[self.sheet].cell(row, column + 1, value)
+                if isinstance(cell := book[self.sheet].cell(row, column + 1), MergedCell):
+                    raise ValueError(f"{self.path}: {cell.coordinate} is a merged cell; unmerge it")
+                cell.value = value
+        if any(cell.data_type == "f" for sheet in book for row in sheet for cell in row):
+            warnings.warn(
+                f"The formulas in {out} have no values until a spreadsheet program saves it.",
+                stacklevel=1,
+            )
         with replacing(out) as file:
             book.save(file)
 

@@ -57,7 +57,7 @@ class Completer:
     def estimate(
         self, samples: Observed, recipe: Recipe, limits: Limits
     ) -> tuple[np.ndarray, np.ndarray]:
-        """All entries as the model sees them, in the user's units, and each sample's duality gap."""
+        """All entries as the model sees them, in the user's units, and each sample's gap."""
         samples = self.scaling.apply(samples)
         fit, gap = self.correct(samples, self.coded_fit(samples, recipe, limits), recipe, limits)
         return self.scaling.undo(within_reach(fit, samples, recipe.reach)), gap
@@ -99,7 +99,7 @@ def refill(rows: Observed, filled: np.ndarray, recipe: Recipe) -> np.ndarray:
     """Fill each part of the rows anew from the others. A row among its own atoms would stay put."""
     holed = (rows.mask.any(axis=0) & ~rows.mask).any(axis=1)
     parts, filled = np.random.default_rng(0).permutation(len(filled)) % PARTS, filled.copy()
-    for part in np.unique(parts[holed]):
+    for part in np.unique(parts[holed]) if len(filled) > 1 else ():
         chosen = holed & (parts == part)
         some, completer = rows.take(chosen), Completer(filled[~chosen], room=len(filled))
         filled[chosen] = some.fill(completer.estimate(some, recipe, Limits(tol=1e-3))[0])

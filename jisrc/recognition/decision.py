@@ -28,7 +28,7 @@ class Coded(NamedTuple):
     codes: np.ndarray  # (samples, atoms)
     gap: np.ndarray
     residuals: Callable[[], np.ndarray]  # of each class, as a share of the sample's norm
-    strangeness: np.ndarray | None = None  # see `metric.Products`
+    strangeness: Array = None  # see `metric.Products`
 
 
 def by_residual(coded: Coded, classes: Classes) -> np.ndarray:

@@ -1,9 +1,9 @@
 """A covariance for completing rows, which few rows and many features do not starve.
 
-A sample covariance has no more directions than rows, so what lies outside them is lost. Here a share
-`taper` of it is multiplied, entry by entry, by the fourth power of the correlations. That product is
-positive definite too, and of full rank, and it keeps just the ties between features that go closely
-together, such as neighbouring pixels.
+A sample covariance has no more directions than rows, so what lies outside them is lost. Here a
+share `taper` of it is multiplied, entry by entry, by the fourth power of the correlations. That
+product is a covariance too, of far higher rank, and it keeps just the ties between features that go
+closely together, such as neighbouring pixels.
 """
 
 import numpy as np
@@ -75,7 +75,7 @@ class Gaussian:
 
 
 def related_features(units: np.ndarray, most: int) -> list[np.ndarray]:
-    """Groups of at most `most` columns, by halving along the direction in which they differ most."""
+    """Groups of at most `most` columns, by halving them along their principal direction."""
     groups, units = [np.arange(units.shape[1])], units[:: -(-len(units) // 256)]
     while len(groups[0]) > most:
         halves = []

@@ -183,7 +183,8 @@ class KernelCoder:
         space = self.on_device(np.float64 if delicate else np.float32)
         count, (room, features) = len(samples.mask), space.atoms.shape
         values, mask = (padded(part, count, features) for part in samples)
-        codes, gains, gap, strangeness = *np.zeros((2, count, room)), *np.zeros((2, count))
+        codes, gains = np.zeros((2, count, room))
+        gap, strangeness = np.zeros((2, count))
         steps = np.int32(min(limits.max_steps or 50 * neighbours, 2**30))
         task = Task(settings, float(limits.tol), steps, sparse, neighbours)
         for rows in equal_rows(mask, TOGETHER):

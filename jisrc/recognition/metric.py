@@ -17,14 +17,14 @@ from jisrc.core.linalg import matvec, principal_factors, safe_ratio, shifted_inv
 from jisrc.core.padding import padded, room_for
 from jisrc.recognition.classes import Classes
 
-# Positive numbers by name; see `inner_products` and `kernel.neighbourhoods`. One that is absent is off.
+# Positive numbers by name; see `inner_products` and `neighbourhoods`. An absent one is off.
 Settings: TypeAlias = dict[str, Array]
 
 # S keeps so many directions. More made no classifier more accurate.
 RANK = 64
 # With more classes than this their means span too much for `separation` to single anything out.
 MOST_SEPARATED = 128
-# With fewer observed entries, too few lie outside those directions to show that a sample is corrupted.
+# With fewer observed entries, too little lies outside those directions to show corruption.
 FEWEST_TO_DOUBT = 256
 
 
@@ -93,7 +93,10 @@ def fit_space(rows: np.ndarray, classes: Classes, normalize: bool, room: int = 0
         centred**2,
         padded(factors, min(RANK, width), width),
         padded(means * (classes.sizes > 0)[: len(means), None], slots * bool(len(means)), width),
-        *(padded(vector, width) for vector in (centre, within, np.log(ratio) / 2, np.log(peak))),
+        padded(centre, width),
+        padded(within, width),
+        padded(np.log(ratio) / 2, width),
+        padded(np.log(peak), width),
         padded(classes.of_atom.astype(np.int32) + 1, atoms) - 1,
         padded(classes.sizes.astype(float), slots),
         np.bool_(normalize),

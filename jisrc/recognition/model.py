@@ -169,10 +169,11 @@ class Classifier(Training):
 
     def _judge(self, samples: Observed, found: list[Coded]) -> Verdict:
         seen = samples.mask.sum(axis=1)
-        scores, codes, gap, total, strange = 0.0, 0.0, 0.0, 1e-300, seen >= FEWEST_TO_DOUBT
+        scores = codes = gap = total = np.zeros(1)
+        strange = seen >= FEWEST_TO_DOUBT
         for form, coded in zip(self.forms, found, strict=True):
             weights = form.weights(samples)
-            scores += weights * RULES[form.decision](coded, self.classes)
+            scores = scores + weights * RULES[form.decision](coded, self.classes)
             codes, total = codes + weights * coded.codes, total + weights
             gap = np.maximum(gap, coded.gap)
             strange &= self.loss == "auto" and coded.strangeness > form.usual

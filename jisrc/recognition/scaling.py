@@ -41,6 +41,32 @@ def unit_ranges(rows: np.ndarray) -> Scaling:
     return Scaling(lowest, np.where(usable, spans, 1), usable)
 
 
+def tame_outliers(rows: Observed) -> Observed:
+    """Draw in the few values that would squeeze all the rest of a feature into a point.
+
+    They are the outermost twentieth at most, beyond a gap of ten times the span of the others.
+    """
+    counts, ordered = rows.mask.sum(axis=0), np.sort(rows.fill(np.nan), axis=0)
+    few = np.where(counts >= 10, np.maximum(counts // 20, 1), 0)
+
+    def ranked(ranks: np.ndarray) -> np.ndarray:
+        return np.take_along_axis(ordered, np.atleast_2d(ranks).clip(0, len(ordered) - 1), axis=0)
+
+    # A feature that is mostly one value has no bulk to protect.
+    has_bulk = (ranked(counts // 4) < ranked(3 * counts // 4)) & (few > 0)
+    depths = np.minimum(np.arange(1, few.max(initial=0) + 2)[:, None], few)
+    fences = []
+    for sign, inner, outer, other in [
+        (-1, depths, depths - 1, counts - 1 - few),
+        (1, counts - 1 - depths, counts - depths, few),
+    ]:
+        edge = sign * ranked(inner)
+        span = edge - sign * ranked(other)
+        wild = has_bulk & (sign * ranked(outer) - edge > 10 * span)
+        fences.append(sign * np.where(wild, edge + span / 2, np.inf).min(axis=0))
+    return Observed(rows.restrict(np.clip(rows.values, *fences)), rows.mask)
+
+
 def common_scale(rows: np.ndarray, known: np.ndarray) -> Scaling:
     """One factor for all `known` features, which gives the rows a mean squared norm of 1."""
     largest = np.abs(rows).max() or 1.0

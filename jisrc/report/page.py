@@ -15,7 +15,8 @@ HIDDEN_COLOUR = "#9ecae1"
 MOST_IN_MATRIX = 60
 
 STYLE = """
-body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c; margin: 2em auto; max-width: 72em; padding: 0 1em }
+body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c;
+  margin: 2em auto; max-width: 72em; padding: 0 1em }
 .wide { overflow-x: auto }
 table { border-collapse: collapse }
 th, td { padding: .35em .7em; text-align: left; vertical-align: top; border-bottom: 1px solid #ddd }
@@ -24,7 +25,8 @@ th, td { padding: .35em .7em; text-align: left; vertical-align: top; border-bott
 .matrix thead th { writing-mode: vertical-rl; text-align: right; vertical-align: middle }
 .matrix tbody th { text-align: right; white-space: nowrap }
 .wrong { color: #b3261e; font-weight: 600 }
-figure { display: inline-block; margin: 0 1em .3em 0; vertical-align: top; font-size: 13px; max-width: 12em; overflow-wrap: anywhere }
+figure { display: inline-block; margin: 0 1em .3em 0; vertical-align: top; font-size: 13px;
+  max-width: 12em; overflow-wrap: anywhere }
 img { display: block; height: 96px; image-rendering: pixelated }
 """
 
@@ -56,7 +58,8 @@ def report_page(
     """`pairs` counts each true label, or "", with each predicted one."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
-<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{escape(title)}</title><style>{STYLE}</style></head><body>
 <h1>{escape(title)}</h1><p>{escape(summary)}</p>
 {confusions(pairs)}
@@ -70,7 +73,8 @@ def table(header: Iterable[str], rows: Iterable[Iterable[str]], kind: str = "") 
     """`header` is text, and each row has its cells as HTML elements."""
     head = "".join(f"<th>{escape(name)}</th>" for name in header)
     body = "\n".join(f"<tr>{''.join(row)}</tr>" for row in rows)
-    return f'<div class="wide"><table class="{kind}"><thead><tr>{head}</tr></thead><tbody>\n{body}</tbody></table></div>'
+    parts = f"<thead><tr>{head}</tr></thead><tbody>\n{body}</tbody>"
+    return f'<div class="wide"><table class="{kind}">{parts}</table></div>'
 
 
 def cells(*texts: object) -> list[str]:
@@ -115,7 +119,8 @@ def doubts_table(doubts: Sequence[Doubt]) -> str:
             f"{near.identifier}\n{near.label}, weight {near.weight:.2f}"
             for near in doubt.neighbours
         )
-        yield f"<td>{''.join(map(figure, (near.picture for near in doubt.neighbours), captions))}</td>"
+        pictures = (near.picture for near in doubt.neighbours)
+        yield f"<td>{''.join(map(figure, pictures, captions))}</td>"
 
     header = ["Sample", "Predicted", *["True"] * labelled, "Confidence", "Observed"]
     header += [*["Missing pixels in blue"] * pictured, "Training rows that explain it"]

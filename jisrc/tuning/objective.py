@@ -47,7 +47,7 @@ class Objective:
         return 1 / np.median(largest[largest > 0]) if largest.any() else 0.0
 
     def at_best_temperature(self, tau: float) -> tuple[Parameters, float]:
-        """τ with the one of a range of temperatures that suits the converged codes, and the loss."""
+        """τ with the best of a range of temperatures for the converged codes, and their loss."""
         start = {"tau": np.float64(tau), "temperature": np.float64(1)}
         if self.loss is not losses.classification:
             return start, float(self.converged({}, start))

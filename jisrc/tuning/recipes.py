@@ -9,7 +9,7 @@ import numpy as np
 
 from jisrc.core.observed import Observed
 from jisrc.recognition.classes import Classes
-from jisrc.recognition.completion import Completer, Recipe
+from jisrc.recognition.completion import Completer, Recipe, fill_training_rows
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.kernel import TOGETHER
 from jisrc.recognition.scaling import within_reach
@@ -56,7 +56,6 @@ class Trial:
 
 def select_recipe(
     rows: Observed,
-    filled: np.ndarray,
     classes: Classes | None,
     splits: Sequence[Split],
     masks: Masks,
@@ -65,12 +64,15 @@ def select_recipe(
 ) -> tuple[Recipe, float]:
     """The best recipe that a walk along each ladder finds, and its error over that of the means."""
     # A row of many features tells more, and costs more.
-    wanted = min(int(np.clip(2**17 // filled.shape[1], 64, 640)), 4 * len(filled))
+    wanted = min(int(np.clip(2**17 // rows.mask.shape[1], 64, 640)), 4 * len(rows.mask))
     splits = splits[: max(2, -(-wanted // (3 * len(splits[0].held))))]
     count, room = -(-wanted // (len(splits) * TOGETHER)), max(len(split.kept) for split in splits)
     drawn, trials = masks.draw(count * len(splits), generator).repeat(TOGETHER, axis=0), []
     for (kept, held), own in zip(splits, np.split(drawn, len(splits)), strict=True):
-        completer = Completer(filled[kept], classes and classes.among(kept), room)
+        # Holes are filled anew, or the held-out rows would be known through the fillings.
+        completer = Completer(
+            fill_training_rows(rows.take(kept)), classes and classes.among(kept), room
+        )
         trials.append(
             Trial(completer, rows.take(np.resize(generator.permutation(held), len(own))), own)
         )

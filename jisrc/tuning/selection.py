@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
 from jisrc.recognition.baselines import nearest_on_host
 from jisrc.recognition.classes import Classes
+from jisrc.recognition.completion import Completer, Recipe, fill_training_rows
 from jisrc.recognition.decision import Limits, by_sum, with_priors
 from jisrc.recognition.kernel import TOGETHER, KernelCoder, Task, code_together
 from jisrc.recognition.metric import FEWEST_TO_DOUBT, Space
@@ -44,55 +46,63 @@ class Selection(NamedTuple):
     """The forms that were kept, the learning of all that were tried, and the validation."""
 
     forms: tuple[Form, ...]
-    histories: list[History]
+    histories: Sequence[History]
     correct: np.ndarray  # for each validation sample
 
 
 class Fold:
-    """A split's two coders, each fitted to the kept rows alone."""
+    """A split's two coders, fitted to the kept rows alone, and its held-out rows."""
 
-    def __init__(self, rows: np.ndarray, classes: Classes, split: Split, room: int) -> None:
+    def __init__(self, rows: Observed, classes: Classes, split: Split, room: int) -> None:
         self.classes = classes.among(split.kept)
-        self.held = split.held[self.classes.sizes[classes.of_atom[split.held]] > 0]
-        self.coders = [KernelCoder(rows[split.kept], self.classes, flag, room) for flag in (0, 1)]
+        held = split.held[self.classes.sizes[classes.of_atom[split.held]] > 0]
+        self.held, self.labels = rows.take(held), classes.of_atom[held]
+        # Holes are filled anew, or the held-out rows would be known through the fillings.
+        self.atoms, self.filled = fill_training_rows(rows.take(split.kept)), self.held.values
+        if (rows.mask.any(axis=0) & ~self.held.mask).any():
+            fit, _ = Completer(self.atoms).estimate(self.held, Recipe(tau=0), Limits(tol=1e-3))
+            self.filled = self.held.fill(fit)
+        self.coders = [KernelCoder(self.atoms, self.classes, flag, room) for flag in (False, True)]
 
 
 class Validator:
-    """Held-out rows under simulated masks. `filled` has no holes, and `mask` says where they were."""
+    """Held-out rows, in unit ranges, under simulated masks."""
 
     def __init__(
         self,
-        filled: np.ndarray,
-        mask: np.ndarray,
+        rows: Observed,
         classes: Classes,
         splits: Sequence[Split],
         masks: Masks,
         generator: np.random.Generator,
     ) -> None:
-        self.filled, self.labels, self.masks = filled, classes.of_atom, masks
-        self.generator, room = generator, max(len(split.kept) for split in splits)
-        folds = (Fold(filled, classes, split, room) for split in splits)
-        self.folds = [fold for fold in folds if len(fold.held)]
+        self.masks, self.generator, self.doubt = masks, generator, 1 / (len(rows.mask) + 2)
+        room = max(len(split.kept) for split in splits)
+        folds = (Fold(rows, classes, split, room) for split in splits)
+        self.folds = [fold for fold in folds if len(fold.labels)]
         if not self.folds:
             raise ValueError("no class is in two of the folds, so no label can be validated")
-        self.trials, self.simulated = [], []
+        self.trials, parts = [], []
         for fold in self.folds:
-            hidden, rows = self.draw(fold, 2 * MASKS_A_STEP, min(TOGETHER, len(fold.held)))
-            seen = (hidden[:, None] & mask[rows]).reshape(rows.size, -1)
-            self.simulated.append(hidden[:, self.masks.usable].mean(axis=1).repeat(rows.shape[1]))
-            self.trials.append((rows.ravel(), Observed(filled[rows.ravel()] * seen, seen)))
-        self.rows = np.concatenate([rows for rows, _ in self.trials])
-        self.seen = np.concatenate([samples.mask for _, samples in self.trials])
+            drawn, chosen = self.draw(fold, 2 * MASKS_A_STEP, min(TOGETHER, len(fold.labels)))
+            drawn, chosen = drawn.repeat(chosen.shape[1], axis=0), chosen.ravel()
+            seen = drawn & fold.held.mask[chosen]
+            self.trials.append(Observed(fold.held.values[chosen] * seen, seen))
+            parts.append((fold.labels[chosen], seen, drawn[:, masks.usable].mean(axis=1)))
+        self.labels, self.seen, self.simulated = map(np.concatenate, zip(*parts, strict=True))
+        self.distinct = sum(
+            min(len(fold.labels), 2 * MASKS_A_STEP * TOGETHER) for fold in self.folds
+        )
 
     def draw(self, fold: Fold, masks: int, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """So many masks, and `size` rows for each."""
-        rows = np.resize(self.generator.permutation(fold.held), (masks, size))
-        return self.masks.draw(masks, self.generator), rows
+        """So many masks, and `size` of the held-out rows for each."""
+        chosen = np.resize(self.generator.permutation(len(fold.labels)), (masks, size))
+        return self.masks.draw(masks, self.generator), chosen
 
     def scores(self, form: Form, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         """The validation samples' class scores, and their strangeness."""
         scores, strangeness = [], []
-        for fold, (_, samples) in zip(self.folds, self.trials, strict=True):
+        for fold, samples in zip(self.folds, self.trials, strict=True):
             coded = fold.coders[form.normalize].code(samples, form.settings, limits, form.sparse)
             scores.append(by_sum(coded, fold.classes))
             strangeness.append(coded.strangeness)
@@ -101,18 +111,13 @@ class Validator:
     def compare(self, correct: np.ndarray) -> dict[str, np.ndarray]:
         """The accuracy of `correct` and of two baselines, for each observed share "p"."""
         nearest, largest = [], []
-        for fold, (rows, samples) in zip(self.folds, self.trials, strict=True):
-            space = fold.coders[False].space
-            atoms = (space.atoms + space.centre)[
-                : len(fold.classes.of_atom), : self.filled.shape[1]
-            ]
-            nearest.append(fold.classes.of_atom[nearest_on_host(atoms, samples)])
-            largest.append(np.full(len(rows), fold.classes.sizes.argmax()))
+        for fold, samples in zip(self.folds, self.trials, strict=True):
+            nearest.append(fold.classes.of_atom[nearest_on_host(fold.atoms, samples)])
+            largest.append(np.full(len(samples.mask), fold.classes.sizes.argmax()))
         hits = {"ISRC": correct}
         for name, found in [("Nearest neighbour", nearest), ("Largest class", largest)]:
-            hits[name] = np.concatenate(found) == self.labels[self.rows]
-        simulated = np.concatenate(self.simulated)
-        nominal = np.abs(simulated[:, None] - self.masks.shares).argmin(axis=1)
+            hits[name] = np.concatenate(found) == self.labels
+        nominal = np.abs(self.simulated[:, None] - self.masks.shares).argmin(axis=1)
         used, kinds, counts = np.unique(nominal, return_inverse=True, return_counts=True)
         means = {name: np.bincount(kinds, flags) / counts for name, flags in hits.items()}
         return {"p": self.masks.shares[used], **means}
@@ -130,14 +135,14 @@ class Validator:
             features = space.atoms.shape[1]
             groups = (
                 padded(masks, len(masks), features),
-                padded(self.filled[rows], *rows.shape, features),
-                self.labels[rows].astype(np.int32),
+                padded(fold.filled[rows], *rows.shape, features),
+                fold.labels[rows].astype(np.int32),
             )
             slopes = functools.partial(_slopes, jax.tree.map(np.float32, values), space, doubt)
             found = map_chunks(slopes, groups, space.atoms.size, np.float32, 1)
             return jax.tree.map(lambda leaf: leaf.mean(axis=0), found)
 
-        doubt = np.float32(1 / (len(self.filled) + 2))
+        doubt = np.float32(self.doubt)
         with eagerly(np.float32):
             start = {name: np.float32(value) for name, value in START.items()}
             _, history = descend(start, gradient, None, _adam(iterations), iterations, progress)
@@ -177,17 +182,17 @@ def select_forms(
     validator: Validator, iterations: int, limits: Limits, progress: Callable[[int, int], Any]
 ) -> Selection:
     """Learn a kernel form with and without normalising, and weigh them."""
-    forms, histories, total = [], [], 2 * iterations + 1
-    for normalize in (False, True):
-        done = len(forms) * iterations
-        form, history = validator.learn(
-            normalize, iterations, lambda step, _, done=done: progress(done + step, total)
-        )
-        forms.append(form)
-        histories.append(history)
+    counter, total = itertools.count(1), 2 * (iterations + 1) + 1
+    forms, histories = zip(
+        *(
+            validator.learn(flag, iterations, lambda *_: progress(next(counter), total))
+            for flag in (False, True)
+        ),
+        strict=True,
+    )
     found = [validator.scores(form, limits) for form in forms]
-    labels, shares = validator.labels[validator.rows], validator.seen.mean(axis=1)
-    doubt = 1 / (len(np.unique(validator.rows)) + 2)
+    labels, shares = validator.labels, validator.seen.mean(axis=1)
+    doubt = 1 / (validator.distinct + 2)
     scores = np.stack([scores for scores, _ in found])
     sharpness, logs = weigh(scores, shares, labels, doubt)
     kept = np.flatnonzero(sharpness.sum(axis=1) >= 0.2 * sharpness.sum(axis=1).max())
@@ -198,7 +203,7 @@ def select_forms(
         usual = 2 * np.quantile(judged, 0.99) if len(judged) else np.finfo(float).max
         return dataclasses.replace(forms[index], sharpness=tuple(pair.tolist()), usual=float(usual))
 
-    chosen = sorted(map(finish, kept, sharpness), key=lambda form: -sum(form.sharpness))
+    chosen = sorted(map(finish, kept.tolist(), sharpness), key=lambda form: -sum(form.sharpness))
     progress(total, total)
     correct = logs.argmax(axis=1) == labels
     return Selection(tuple(chosen), histories, correct)

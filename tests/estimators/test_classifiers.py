@@ -77,7 +77,7 @@ def test_learning_finds_the_few_features_that_matter_and_calibrates():
     labels = generator.integers(2, size=2120)
     rows = generator.normal(size=(2120, 32))
     rows[:, :2] += 1.6 * labels[:, None]
-    tuned = ISRCClassifierCV(p=1.0, n_steps=12).fit(rows[:120], labels[:120])
+    tuned = ISRCClassifierCV(p=1.0).fit(rows[:120], labels[:120])
     plain = ISRCClassifier(kernel="rbf", penalty="l2").fit(rows[:120], labels[:120])
     accuracy = tuned.score(rows[120:], labels[120:])
     # No rule can score above Φ(1.6 / √2) = 87%.
@@ -116,6 +116,24 @@ def test_the_imputer_beats_nearest_neighbours_on_real_digits():
     assert own < 0.9 * peer
 
 
+def test_the_imputer_is_not_fooled_by_its_own_fillings():
+    generator = np.random.default_rng(0)
+    truth, hidden = generator.normal(size=(80, 30)), generator.random((80, 30)) < 0.5
+    holed = np.where(hidden, np.nan, truth)
+    imputer = ISRCImputer(cv=2).fit(holed[:40])
+    assert imputer.error_ > 0.95
+    assert (imputer.transform(holed) - truth)[40:][hidden[40:]].std() < 1.1
+
+
+def test_one_wild_value_does_not_hide_a_feature():
+    labels, rows = np.arange(240) % 2, np.random.default_rng(0).normal(size=(240, 5))
+    rows[:, 0] += 5 * labels
+    rows[7, 0], rows[9, 0] = 99999, -9999
+    with pytest.warns(UserWarning, match="2 training values .* such as 99999"):
+        model = ISRCClassifierCV(n_steps=2).fit(rows[:120], labels[:120])
+    assert model.score(rows[120:], labels[120:]) > 0.96
+
+
 def test_the_imputer_recovers_an_exact_relation_beyond_the_training_range():
     rows = np.random.default_rng(0).normal(size=(20, 2)) @ [[1, 0, 1, 2], [0, 1, 1, -1]]
     filled = ISRCImputer().fit(rows).transform([[5, 4, np.nan, 6]])
@@ -131,6 +149,7 @@ def test_the_imputer_recovers_an_exact_relation_beyond_the_training_range():
         (ISRCClassifier(), (TABLE.rows * np.inf, TABLE.labels), "infinity"),
         (ISRCClassifier(delta=1.0), TABLE[:2], "delta belongs"),
         (ISRCClassifier(tau=0), TABLE[:2], "'tau' parameter"),
+        (ISRCImputer(), (TABLE.rows * 0,), "no feature with two different values"),
         (ISRCClassifierCV(p=1.5), TABLE[:2], "p must be"),
         (ISRCClassifierCV(), (*TABLE[:2], [1] * 90), "one group"),
         (ISRCClassifierCV(), (*TABLE[:2], TABLE.labels), "no class is in two"),

@@ -35,7 +35,7 @@ def test_every_way_to_store_an_image_gives_the_same_sample(tmp_path):
     np.testing.assert_allclose(batch.values, [PIXELS.ravel() / 255] * 6, atol=1e-6)
     assert batch.identifiers[:2] == ["007/2.png", "007/10"]
     assert batch.labels == ["007"] * 4 + ["NA"] * 2
-    assert notes[0] == "Passed over 2 files that are no images."
+    assert notes[0] == "Passed over 2 stray files."
 
 
 @pytest.mark.parametrize("junk", [0, 255])

@@ -22,9 +22,7 @@ CELLS = [line.split(",") for line in CLEAN.splitlines()]
 def read(path, content=None, layout=None, notes=None, **choices):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    table = TableSource(
-        path, layout, Choices(**choices), None, ([] if notes is None else notes).append
-    )
+    table = TableSource(path, layout, Choices(**choices), ([] if notes is None else notes).append)
     return table, next(table.batches()) if layout else table.read_all(lambda _: None)
 
 
@@ -65,10 +63,11 @@ def test_a_variant_reads_as_the_clean_file_for_training_and_for_testing(tmp_path
         (CLEAN.replace("20", "2_0"), "row 2, column 'weight': '2_0' is not a number"),
         (CLEAN.replace("20", '"1,234"'), "no mark between thousands"),
         (
-            CLEAN.replace(",", ";").replace("1.5", "1,5"),
+            CLEAN.replace(",", ";").replace(".5", ",5"),
             "'-30.25' is not a number; write it like -1234,5",
         ),
         (CLEAN.replace("20", "2,0"), "row 2: it has 5 cells"),
+        (CLEAN.replace(",NA\n", ',"NA\n'), "check the quotes from line 3"),
         (CLEAN + "e,1", "row 6: it has 2 cells"),
         (CLEAN + "Total,4,-10.25,\n", "row 6: it looks like a row of totals"),
         (CLEAN + "e,1,2,\n", "row 6: it has no label"),
@@ -106,6 +105,32 @@ def test_a_header_of_numbers_is_found_by_the_names_that_are_wanted(tmp_path):
     assert read(tmp_path / "b.csv", "420,400,410\n9,7,8\n", table.layout)[1].values.tolist() == [
         [7, 8, 9]
     ]
+
+
+@pytest.mark.parametrize(
+    ("first", "rows"),
+    [("2019,2020,2021", 4), ("0,1,2", 5), ("?,NA,nan", 5), ("x,y,z", 4)],
+)
+def test_a_first_row_is_a_header_only_if_it_is_unlike_the_data(tmp_path, first, rows):
+    content = first + "\n" + "1,0,2\n2,2,0\n" * 2
+    assert len(read(tmp_path / "a.csv", content)[1].values) == rows
+    assert len(read(tmp_path / "a.csv", header=True)[1].values) == 4
+
+
+def test_empty_cells_shift_no_row_and_no_column(tmp_path):
+    layout = read(tmp_path / "a.csv", "1,5.5,6.5\n2,7.5,8.5\n", label="1")[0].layout
+    np.testing.assert_array_equal(
+        read(tmp_path / "b.csv", "1,5.5,\n", layout)[1].values, [[5.5, np.nan]]
+    )
+    batch = read(tmp_path / "c.csv", "3,4\n,\n\n5,6\n,\n", layout)[1]
+    np.testing.assert_array_equal(batch.values, [[3, 4], [np.nan, np.nan], [5, 6]])
+
+
+def test_identifiers_are_no_features_and_measurements_are(tmp_path):
+    rows = "".join(f'{n},{n // 2},{n}.5,"a; b",{n % 2}\n' for n in range(10))
+    content = "Sample,patient_id,NO,note,kind\n" + rows
+    table, _ = read(tmp_path / "a.csv", content, label="kind", ignore=["note"])
+    assert (table.identifier, table.layout.features) == ("Sample", ["NO"])
 
 
 def test_groups_come_from_what_distinct_names_share(tmp_path):
@@ -153,7 +178,8 @@ def test_a_workbook_is_found_on_its_sheet_and_completed_in_place(tmp_path):
     book.save(tmp_path / "in.xlsx")
     table, batch = read(tmp_path / "in.xlsx", label="kind")
     assert batch.labels == ["007", "7", "7"]
-    fill_with_nines(table, tmp_path / "out.xlsx")
+    with pytest.warns(UserWarning, match="formulas"):
+        fill_with_nines(table, tmp_path / "out.xlsx")
     sheet["C5"], sheet["D6"] = 9.5, 9.5
     for new, old in zip(openpyxl.load_workbook(tmp_path / "out.xlsx"), book, strict=True):
         assert list(new.values) == list(old.values)
