@@ -53,7 +53,7 @@ class Grid(Table):
 
     def data_rows(self) -> Iterator[tuple[Row, float]]:
         """Where all columns are features, a row of empty cells among the others is a sample too."""
-        waiting = []
+        waiting: list[tuple[Row, float]] = []
         for row, done in itertools.dropwhile(lambda pair: pair[0].number < self.first, self.rows()):
             if any(map(text, row.cells)):
                 yield from [*waiting, (row, done)]

@@ -89,9 +89,9 @@ def select_recipe(
     for done, (name, ladder) in enumerate(walks):
         for direction in (-1, 1) if classes or name != "supervised" else ():
             for value in ladder[ladder.index(getattr(best, name)) :: direction][1:]:
-                if not error(other := dataclasses.replace(best, **{name: value})) < 0.998 * error(
-                    best
-                ):
+                other = dataclasses.replace(best, **{name: value})
+                # Less noise takes several times the steps, so it must gain more.
+                if not error(other) < (0.98 if other.noise < best.noise else 0.998) * error(best):
                     break
                 best = other
         progress(done + 1, len(walks))
