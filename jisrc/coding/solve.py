@@ -4,7 +4,6 @@ import functools
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -29,6 +28,7 @@ from jisrc.core.arrays import (
     namespace,
     real_array,
 )
+from jisrc.core.compilation import as_floats
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed, observe
 
@@ -158,12 +158,7 @@ def pose(
 def on_device(dictionary: Dictionary, problems: Problem) -> tuple[Array, Problem]:
     """The atoms and problems as JAX arrays in the caller's precision."""
     dtype = np.result_type(dictionary.atoms.dtype, problems.sample.values.dtype)
-    dtype = jax.dtypes.canonicalize_dtype(dtype)
-
-    def convert(leaf: Array) -> Array:
-        return jnp.asarray(leaf, dtype if leaf.dtype.kind == "f" else None)
-
-    return jax.tree.map(convert, (dictionary.atoms, problems))
+    return as_floats((dictionary.atoms, problems), jax.dtypes.canonicalize_dtype(dtype))
 
 
 def present(atoms: Array, observed: Observed, problems: Problem, progress: Progress) -> Solution:

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -87,17 +88,21 @@ def map_chunks(
     if is_traced(rows):
         return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
     size = chunk_size(count, row_numbers, most)
-    results = {}
+    results, lock = [], threading.Lock()
 
     def work(part: np.ndarray) -> None:
         answer = jax.device_get(function(take_padded(rows, part, size, dtype)))
-        results[part[0]] = jax.tree.map(lambda leaf: leaf[: min(len(part), count)], answer)
+        with lock:
+            if not results:
+                results.append(jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), answer))
+        for whole, new in zip(*map(jax.tree.leaves, (results, answer)), strict=True):
+            whole[part[0] : part[-1] + 1] = new[: min(len(part), count)]
 
     if not count:
         # One blank row gives the results their shapes.
         rows = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), rows)
     for_each_chunk(work, np.arange(max(count, 1)), size, dtype)
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *map(results.get, sorted(results)))
+    return results[0]
 
 
 def equal_rows(flags: np.ndarray, size: int) -> list[np.ndarray]:

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
@@ -58,6 +59,13 @@ def place(tree: T, dtype: Any) -> T:
         return jax.device_put(
             jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, tree)
         )
+
+
+def as_floats(tree: T, dtype: Any) -> T:
+    """Inside a trace, the leaves of `tree` as JAX arrays, with floats as `dtype`."""
+    return jax.tree.map(
+        lambda leaf: jnp.asarray(leaf, dtype if jnp.result_type(leaf).kind == "f" else None), tree
+    )
 
 
 def static(default: Any) -> Any:

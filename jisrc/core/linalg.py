@@ -40,6 +40,13 @@ def row_norms(matrix: Array) -> Array:
     return safe_sqrt(jnp.sum(matrix * matrix, axis=-1))
 
 
+def argmax(scores: Array) -> Array:
+    """The place of a vector's largest entry, by blocks, as XLA vectorises `max` but not `argmax`."""
+    blocks = jnp.pad(scores, (0, -len(scores) % 16), constant_values=-jnp.inf).reshape(-1, 16)
+    block = lax.argmax(blocks.max(axis=1), 0, jnp.int32)
+    return 16 * block + lax.argmax(blocks[block], 0, jnp.int32)
+
+
 @jax.custom_jvp
 def positive_inverse(matrix: Array) -> Array:
     """The inverse of a positive definite matrix, by Gauss-Jordan elimination in blocks.

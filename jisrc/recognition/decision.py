@@ -72,6 +72,9 @@ def class_evidence(
         mass = jnp.where(carries_on, mass, 0) + jnp.abs(part).sum(axis=1)
         return (fit, mass), (row_norms(samples.restrict(samples.values - fit)), mass)
 
+    if len(blocks) == len(ends):
+        # Each class is one block, so no fit needs to be kept.
+        return tuple(part.T for part in lax.map(lambda b: add_block((0, 0), (b, False))[1], blocks))
     carries_on = jnp.ones(len(blocks), bool).at[ends + 1].set(False, mode="drop")
     start = jnp.zeros(samples.values.shape, codes.dtype), jnp.zeros(len(codes), codes.dtype)
     running: tuple = lax.scan(add_block, start, (blocks, carries_on))[1]

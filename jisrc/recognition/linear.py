@@ -75,7 +75,7 @@ class LinearCoder:
             codes = weights @ self.dictionary.atoms.T
 
         def residuals() -> np.ndarray:
-            found = weigh_classes(self.dictionary, self.classes, unit, codes)[0]
+            found = weigh_classes(self.dictionary, self.classes, unit, codes.astype(np.float32))[0]
             norms = np.sqrt(np.einsum("ij,ij->i", unit.values, unit.values))[:, None]
             return found / np.where(norms > 0, norms, 1)
 

@@ -73,16 +73,18 @@ def test_the_squared_loss_does_not(corrupted):
 
 
 def test_learning_finds_the_few_features_that_matter_and_calibrates():
-    generator = np.random.default_rng(0)
-    labels = generator.integers(2, size=2120)
-    rows = generator.normal(size=(2120, 32))
-    rows[:, :2] += 1.6 * labels[:, None]
-    tuned = ISRCClassifierCV(p=1.0).fit(rows[:120], labels[:120])
-    plain = ISRCClassifier(kernel="rbf", penalty="l2").fit(rows[:120], labels[:120])
-    accuracy = tuned.score(rows[120:], labels[120:])
-    # No rule can score above Φ(1.6 / √2) = 87%.
-    assert accuracy > max(0.83, plain.score(rows[120:], labels[120:]) + 0.04)
-    assert tuned.predict_proba(rows[120:]).max(axis=1).mean() == pytest.approx(accuracy, abs=0.06)
+    results = []
+    for generator in map(np.random.default_rng, range(3)):
+        labels = generator.integers(2, size=2120)
+        rows = generator.normal(size=(2120, 32))
+        rows[:, :2] += 1.6 * labels[:, None]
+        models = ISRCClassifierCV(p=1.0), ISRCClassifier(kernel="rbf", penalty="l2")
+        scores = [m.fit(rows[:120], labels[:120]).score(rows[120:], labels[120:]) for m in models]
+        results.append([*scores, models[0].predict_proba(rows[120:]).max(axis=1).mean()])
+    tuned, plain, confidence = np.mean(results, axis=0)
+    # No rule can score above Φ(1.6 / √2) = 87%. Learning must close two fifths of the way there.
+    assert tuned > max(0.83, plain + 0.4 * (0.871 - plain))
+    assert confidence == pytest.approx(tuned, abs=0.06)
 
 
 def test_groups_keep_copies_from_flattering_the_validation():

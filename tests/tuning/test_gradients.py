@@ -59,7 +59,7 @@ def test_the_implicit_gradient_is_finite_where_float32_cannot_resolve_the_gram_m
     codes = np.ones((8, 100), np.float32) * (np.arange(100) < 60)
 
     def total(penalty):
-        return jnp.sin(as_optimum(codes, atoms, observe(samples, mask), penalty)).sum()
+        return jnp.sin(as_optimum(codes, atoms, observe(samples, mask), penalty, None)).sum()
 
     assert np.isfinite(jax.grad(total)(jnp.ones(8))).all()
 
