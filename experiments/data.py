@@ -29,7 +29,7 @@ def load(path: Path | None, unit=True):
         name, rows, shape = "orl_64", images.reshape(400, -1), (64, 64)
     else:
         with np.load(path) as file:
-            name, rows, labels = Path(path).stem, file["X"], file["y"]
+            name, rows, labels = Path(path).stem, file["X"], file.get("y")
             shape = tuple(file["shape"]) if "shape" in file else None
     rows = rows.astype(float)
     norms = np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-300) if unit else 1

@@ -3,55 +3,51 @@
 Names are imported on first use, so that the command's `--help` does not wait for JAX.
 """
 
+from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jisrc.coding.admm import ADMM
-    from jisrc.coding.dictionary import Dictionary, prepare
-    from jisrc.coding.paper_admm import PaperADMM, TwoBlockADMM
-    from jisrc.coding.solution import Solution
-    from jisrc.coding.solve import solve
-    from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
-    from jisrc.recognition.classify import Classification, classify
-
-_HOMES = {
-    "ADMM": "coding.admm",
-    "Classification": "recognition.classify",
-    "Dictionary": "coding.dictionary",
-    "PaperADMM": "coding.paper_admm",
-    "Solution": "coding.solution",
-    "TwoBlockADMM": "coding.paper_admm",
-    "classify": "recognition.classify",
-    "nearest_neighbour": "recognition.baselines",
-    "prepare": "coding.dictionary",
-    "solve": "coding.solve",
-    "zero_filled_src": "recognition.baselines",
-}
-
-__all__ = [
-    "ADMM",
-    "Classification",
-    "Dictionary",
-    "PaperADMM",
-    "Solution",
-    "TwoBlockADMM",
-    "classify",
-    "nearest_neighbour",
-    "prepare",
-    "solve",
-    "zero_filled_src",
-]
+    from jisrc.coding.admm import ADMM as ADMM
+    from jisrc.coding.dictionary import Dictionary as Dictionary
+    from jisrc.coding.dictionary import prepare as prepare
+    from jisrc.coding.paper_admm import PaperADMM as PaperADMM
+    from jisrc.coding.paper_admm import TwoBlockADMM as TwoBlockADMM
+    from jisrc.coding.solution import Solution as Solution
+    from jisrc.coding.solve import solve as solve
+    from jisrc.recognition.baselines import nearest_neighbour as nearest_neighbour
+    from jisrc.recognition.baselines import zero_filled_src as zero_filled_src
+    from jisrc.recognition.classify import Classification as Classification
+    from jisrc.recognition.classify import classify as classify
 
 
-def __getattr__(name: str) -> Any:
-    if name in ("estimators", "tuning"):
-        return import_module(f"jisrc.{name}")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'jisrc' has no attribute {name!r}")
-    globals()[name] = value = getattr(import_module(f"jisrc.{_HOMES[name]}"), name)
-    return value
+def _lazily(package: str, modules: dict[str, str]) -> tuple[list[str], Callable, Callable]:
+    """A package's `__all__`, `__getattr__` and `__dir__`, from the names in each of its modules.
+
+    A module with no names stands for itself.
+    """
+    homes = {name: module for module, names in modules.items() for name in names.split()}
+
+    def get(name: str) -> Any:
+        if modules.get(name) == "":
+            return import_module(f"{package}.{name}")
+        if name not in homes:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        return getattr(import_module(f"{package}.{homes[name]}"), name)
+
+    return sorted(homes), get, lambda: sorted(homes)
 
 
-def __dir__() -> list[str]:
-    return __all__
+__all__, __getattr__, __dir__ = _lazily(
+    __name__,
+    {
+        "coding.admm": "ADMM",
+        "coding.dictionary": "Dictionary prepare",
+        "coding.paper_admm": "PaperADMM TwoBlockADMM",
+        "coding.solution": "Solution",
+        "coding.solve": "solve",
+        "recognition.baselines": "nearest_neighbour zero_filled_src",
+        "recognition.classify": "Classification classify",
+        **dict.fromkeys(["dictionary", "estimators", "lowrank", "recovery", "tuning"], ""),
+    },
+)

@@ -4,7 +4,6 @@ python -m experiments.benchmarks.tuning DATA_FOLDER [--sets orl_64 usps] [--part
 """
 
 import argparse
-import time
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import pandas as pd
 
 import jisrc
 from experiments import data
+from experiments.benchmarks.command import timed
 from experiments.benchmarks.peers import spams_lasso
 from experiments.benchmarks.problems import Cell
 from experiments.command import show
@@ -20,11 +20,6 @@ from jisrc.tuning.sweeps import SHARES
 
 GRID, SHARES_SEEN = np.geomspace(10, 1e5, 20), (0.1, 0.3, 0.7)
 SEARCHES = ["grid", "from 10", "from 1e5"]
-
-
-def timed(function, *arguments, **options):
-    start = time.perf_counter()
-    return function(*arguments, **options), time.perf_counter() - start
 
 
 def grid_search(folds):

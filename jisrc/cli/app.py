@@ -108,6 +108,40 @@ def complete(
 
 
 @app.command()
+def impute(
+    table: Data,
+    out: Annotated[Path, option("A file of the table's kind, or a folder for the images.")],
+    low_rank: Annotated[bool, option("Use matrix completion: faster.", "--low-rank")] = False,
+    identifier: Identifier = None,
+    ignore: Ignore = None,
+    sheet: Sheet = None,
+    header: Header = None,
+    masks: Masks = None,
+    seed: Seed = 0,
+) -> None:
+    """Fill the holes of a table from the table itself, with no model."""
+    with session([table, masks], [out]) as current:
+        from jisrc.cli.impute import Input, run_impute
+
+        data = Input(table, sheet, header, masks, identifier=identifier, ignore=ignore or ())
+        run_impute(data, out, low_rank, seed, current)
+
+
+@app.command()
+def separate(
+    frames: Annotated[Path, typer.Argument(help="A folder of frames.", show_default=False)],
+    out: Annotated[Path, option("The folder for background/ and foreground/.")],
+    masks: Masks = None,
+    size: Size = None,
+) -> None:
+    """Split the frames of a still camera into the background and what moves."""
+    with session([frames, masks], [out / "background", out / "foreground"]) as current:
+        from jisrc.cli.separate import run_separate
+
+        run_separate(frames, out, masks, size, current)
+
+
+@app.command()
 def sweep(
     data: Data,
     out: Annotated[Path, option("The folder for sweep.csv and sweep.png.")],

@@ -26,9 +26,9 @@ def run_fit(
         raise ValueError(f"{out} is a folder; --out names the model's file")
     source, batch = train.read_training(session)
     if not source.labelled and (tau or loss):
-        raise ValueError(
-            "--tau and --loss are for a classifier; name the labels' column with --label"
-        )
+        remedy = "put each class's images in a folder of its own"
+        remedy = remedy if source.layout.image else "name the labels' column with --label"
+        raise ValueError(f"--tau and --loss are for a classifier; {remedy}")
     model = (
         choose_classifier(source, tau, loss, seed)
         if source.labelled

@@ -1,5 +1,7 @@
 """Turn what users pass into real arrays, and name the argument when that fails."""
 
+import inspect
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -81,3 +83,13 @@ def check_finite(name: str, array: Array, remedy: str) -> None:
         return
     place = tuple(np.argwhere(~finite)[0].tolist())
     raise ValueError(f"{name} holds {array[place]} at {list(place)}; {remedy}")
+
+
+def check_settings(name: str, method: Callable, settings: dict[str, Any]) -> None:
+    """Raise unless `method` takes each of the `settings` as a keyword."""
+    parameters = inspect.signature(method).parameters.values()
+    known = [each.name for each in parameters if each.kind == each.KEYWORD_ONLY]
+    if unknown := sorted(set(settings) - set(known)):
+        raise ValueError(
+            f"the method {name!r} has no setting {unknown[0]}, only {', '.join(known)}"
+        )

@@ -88,13 +88,15 @@ def map_chunks(
     if is_traced(rows):
         return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
     size = chunk_size(count, row_numbers, most)
-    results, lock = [], threading.Lock()
+    results, lock = list[Any](), threading.Lock()
 
     def work(part: np.ndarray) -> None:
         answer = jax.device_get(function(take_padded(rows, part, size, dtype)))
         with lock:
             if not results:
-                results.append(jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), answer))
+                results.append(
+                    jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), answer)
+                )
         for whole, new in zip(*map(jax.tree.leaves, (results, answer)), strict=True):
             whole[part[0] : part[-1] + 1] = new[: min(len(part), count)]
 

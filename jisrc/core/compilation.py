@@ -10,6 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from threadpoolctl import ThreadpoolController
 
 from jisrc.core.arrays import is_traced
 
@@ -51,6 +52,18 @@ def eagerly(dtype: Any) -> Iterator[None]:
     """Run JAX on concrete data in `dtype`, whatever the caller's x64 flag and running trace."""
     with jax.core.eval_context(), jax.enable_x64(np.dtype(dtype) == np.float64):
         yield
+
+
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (XLA calls SciPy's LAPACK, which must be loaded to be found)
+
+    return ThreadpoolController()
+
+
+def small_lapack() -> Any:
+    """A scope with one BLAS thread, as others would spin between small calls and slow XLA down."""
+    return _thread_pools().limit(limits=1, user_api="blas")
 
 
 def place(tree: T, dtype: Any) -> T:

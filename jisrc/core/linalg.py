@@ -1,5 +1,7 @@
 """Linear algebra that stays finite, with finite gradients, on blank input."""
 
+from collections.abc import Callable
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -35,13 +37,18 @@ def safe_sqrt(values: Array) -> Array:
     return jnp.where(blank, 0, jnp.sqrt(jnp.where(blank, 1, values)))
 
 
+def norm(array: Array) -> Array:
+    """The Euclidean norm of all entries."""
+    return safe_sqrt(jnp.sum(array * array))
+
+
 def row_norms(matrix: Array) -> Array:
     """The Euclidean norm of each row."""
     return safe_sqrt(jnp.sum(matrix * matrix, axis=-1))
 
 
 def argmax(scores: Array) -> Array:
-    """The place of a vector's largest entry, by blocks, as XLA vectorises `max` but not `argmax`."""
+    """Where a vector is largest, found by blocks, as XLA vectorises `max` but not `argmax`."""
     blocks = jnp.pad(scores, (0, -len(scores) % 16), constant_values=-jnp.inf).reshape(-1, 16)
     block = lax.argmax(blocks.max(axis=1), 0, jnp.int32)
     return 16 * block + lax.argmax(blocks[block], 0, jnp.int32)
@@ -89,6 +96,23 @@ def _inverse_root(matrix: Array) -> Array:
         0, size, eliminate, jnp.hstack([matrix, jnp.eye(size, dtype=matrix.dtype)])
     )
     return table[:, size:] * lax.rsqrt(jnp.diagonal(table))[:, None]
+
+
+def sweep_rows(
+    factor: Array, gram: Array, cross: Array, prox: Callable[[Array, Array], Array]
+) -> Array:
+    """Lower ½ ⟨factor, gram @ factor⟩ − ⟨cross, factor⟩ plus a penalty, one row at a time.
+
+    `prox(row, curvature)` is the proximal map of the penalty over the curvature. A row that the
+    objective does not depend on stays.
+    """
+
+    def update(index: Array, factor: Array) -> Array:
+        curvature = gram[index, index]
+        row = factor[index] + safe_ratio(cross[index] - gram[index] @ factor, curvature)
+        return factor.at[index].set(prox(row, curvature))
+
+    return lax.fori_loop(0, len(factor), update, factor)
 
 
 def principal_factors(rows: np.ndarray, rank: int) -> np.ndarray:

@@ -22,6 +22,21 @@ class Observed(NamedTuple):
         """The observed entries as given, and the others from `array`."""
         return namespace(self, array).where(self.mask, self.values, array)
 
+    def column_means(self) -> Array:
+        """Of the observed entries; 0 for a column with none."""
+        counts = self.mask.sum(axis=0).clip(min=1).astype(self.values.dtype)
+        return (self.values / counts).sum(axis=0)
+
+    def typical_size(self) -> Array:
+        """The root mean square of the observed entries, without overflow; 1 if all are zero."""
+        xp = namespace(self)
+        largest = xp.maximum(self.values.max(), -self.values.min())
+        shares = self.values / xp.where(largest > 0, largest, 1)
+        size = largest * xp.sqrt(
+            xp.vdot(shares, shares) / xp.maximum(xp.count_nonzero(self.mask), 1)
+        )
+        return xp.where(size > 0, size, 1).astype(self.values.dtype)
+
     def take(self, rows: Any) -> "Observed":
         """Some of the rows."""
         return Observed(self.values[rows], self.mask[rows])
@@ -43,6 +58,15 @@ def observe(data: Any, mask: Any = None, name: str = "samples") -> Observed:
     values = np.multiply(values.view(f"i{values.itemsize}"), seen, order="C").view(values.dtype)
     check_finite(name, values, "hide it with NaN or the mask if it is not data")
     return Observed(values, seen)
+
+
+def observe_matrix(data: Any, mask: Any = None, name: str = "rows") -> Observed:
+    """`observe` for a matrix with at least one row and one column."""
+    values = real_array(name, data)
+    check_shape(name, values, [(None, None)], "it must be a matrix")
+    if not values.size:
+        raise ValueError(f"{name} has shape {values.shape}, but it needs a row and a column")
+    return observe(values, mask, name)
 
 
 def _boolean_mask(mask: Any, values: Array, name: str) -> Array:

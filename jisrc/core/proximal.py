@@ -3,7 +3,7 @@
 import jax.numpy as jnp
 
 from jisrc.core.arrays import Array
-from jisrc.core.linalg import safe_ratio
+from jisrc.core.linalg import norm, safe_ratio
 
 
 def soft_threshold(values: Array, threshold: Array) -> Array:
@@ -12,7 +12,7 @@ def soft_threshold(values: Array, threshold: Array) -> Array:
 
 
 def shrink_norms(values: Array, norms: Array, threshold: Array) -> Array:
-    """Soft-threshold the `norms` of the groups that `values` belong to, and keep their directions."""
+    """Soft-threshold the `norms` of the groups of `values`, and keep their directions."""
     return values * safe_ratio(soft_threshold(norms, threshold), norms)
 
 
@@ -27,3 +27,8 @@ def half_threshold(values: Array, threshold: Array) -> Array:
     angle = jnp.arccos(jnp.minimum(safe_ratio(threshold, sizes), 1) ** 1.5 / 2**0.5)
     shrunk = 2 / 3 * values * (1 + jnp.cos(2 / 3 * (jnp.pi - angle)))
     return jnp.where(sizes >= threshold, shrunk, 0)
+
+
+def into_ball(values: Array, radius: Array = 1.0) -> Array:
+    """The nearest array whose norm is at most `radius`."""
+    return values * jnp.minimum(safe_ratio(radius, norm(values), 1), 1)

@@ -10,7 +10,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from jisrc.core.observed import Observed, observe
 from jisrc.recognition.completion import SWEEPS, fill_training_rows
@@ -18,26 +18,72 @@ from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
+NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
 # The most numbers in a block's rows, or in its codes.
 BLOCK_NUMBERS = 2**22
 
 
-class MaskedEstimator(BaseEstimator):
-    """NaN is missing. A fitted estimator has a `model_` from `recognition.model`."""
+def like(X: Any, array: np.ndarray) -> Any:
+    """`array` with the index and columns of `X`, if that is a DataFrame."""
+    return pd.DataFrame(array, X.index, X.columns) if isinstance(X, pd.DataFrame) else array
 
-    _parameter_constraints: ClassVar[dict] = {
-        "tol": [Interval(Real, 0, None, closed="left")],
-        "max_iter": [COUNT, None],
-    }
-    tol: float
-    max_iter: int | None
-    model_: Any
+
+class RowReader(BaseEstimator):
+    """NaN is missing."""
+
+    # The types that are kept. Any other becomes the first.
+    _types: ClassVar[tuple] = (np.float64, np.float32)
+    _fewest_rows: ClassVar[int] = 1
+    random_state: Any
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+    def _read(self, X: Any, *y: Any, fitting: bool = False, **options: Any) -> Any:
+        """`X` as an array with NaN, and `y` with it if that is given."""
+        if fitting:
+            self._validate_params()
+            # A fit that fails must not leave the old model beside the new features.
+            for name in [name for name in vars(self) if name.endswith("_")]:
+                delattr(self, name)
+        if np.ma.isMaskedArray(X):
+            X = np.ma.filled(X.astype(float), np.nan)
+        elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
+            X = X.mask(X.isna(), np.nan)
+        options |= {"dtype": self._types, "ensure_all_finite": "allow-nan"}
+        options["ensure_min_samples"] = self._fewest_rows if fitting else 1
+        with np.errstate(invalid="ignore"):
+            return validate_data(self, X, *y, reset=fitting, **options)
+
+    def _rows(self, X: Any, fitting: bool = False) -> Observed:
+        return observe(self._read(X, fitting=fitting), name="X")
+
+    def _seed(self) -> int:
+        return check_random_state(self.random_state).randint(2**31)
+
+    def _note_status(self, status: Any) -> None:
+        """Keep a factorisation's steps, and warn if it did not converge."""
+        self.n_iter_, self.converged_ = max(int(status.steps), 1), bool(status.converged)
+        if not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in {status.steps} steps: the gap is "
+                f"{status.gap:.3g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+
+class MaskedEstimator(RowReader):
+    """A fitted estimator has a `model_` from `recognition.model`."""
+
+    _parameter_constraints: ClassVar[dict] = {"tol": [NOT_NEGATIVE], "max_iter": [COUNT, None]}
+    _types, _fewest_rows = (np.float64,), 2
+    tol: float
+    max_iter: int | None
+    model_: Any
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -46,24 +92,8 @@ class MaskedEstimator(BaseEstimator):
     def _limits(self) -> Limits:
         return Limits(self.tol, self.max_iter)
 
-    def _read(self, X: Any, *y: Any, fitting: bool = False) -> Any:
-        """`X` as an array with NaN, and `y` with it if that is given."""
-        if fitting:
-            self._validate_params()
-            # A fit that fails must not leave the old model beside the new features.
-            self.__dict__.pop("model_", None)
-        if np.ma.isMaskedArray(X):
-            X = np.ma.filled(X.astype(float), np.nan)
-        elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
-            X = X.mask(X.isna(), np.nan)
-        options = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
-        with np.errstate(invalid="ignore"):
-            return validate_data(
-                self, X, *y, reset=fitting, ensure_min_samples=1 + fitting, **options
-            )
-
     def _fill_training_rows(
-        self, X: np.ndarray, ranged: bool = True
+        self, X: np.ndarray, ranged: bool = True, repair: Callable | None = None
     ) -> tuple[Observed, np.ndarray]:
         """The rows, and the same with no holes. `ranged` says that features get unit ranges."""
         rows = observe(X, name="X")
@@ -82,7 +112,7 @@ class MaskedEstimator(BaseEstimator):
                 )
             rows = tamed
         self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
-        return rows, fill_training_rows(rows)
+        return rows, (repair or fill_training_rows)(rows)
 
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
         """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""

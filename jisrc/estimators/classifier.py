@@ -3,15 +3,19 @@
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
+import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions
 
 from jisrc.coding.robust import DEFAULT_TAUS, check_loss
 from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
 from jisrc.recognition.decision import RULES
 from jisrc.recognition.kernel import NEIGHBOURS
 from jisrc.recognition.model import Classifier, Form
+from jisrc.recognition.scaling import common_scale, unit_ranges
+from jisrc.recovery import METHODS, by_name
 
 
 class ISRCClassifier(MaskedClassifier):
@@ -32,6 +36,13 @@ class ISRCClassifier(MaskedClassifier):
         kernel: "linear", or "rbf" for exp(gamma (cos − 1)).
         gamma: See `kernel`.
         n_neighbors: With another `metric` or `kernel`, rows are centred and coded on so many.
+        n_landmarks: Or on all, through Nyström's features on so many landmarks. For many rows.
+        coder: In place of the Lasso, a name from `jisrc.recovery.METHODS`, such as "omp".
+        coder_params: That method's settings, for rows of unit norm.
+        atoms: "rows"; or `n_atoms` for each class, chosen by "cx", or learned by "ksvd" or "nmf".
+        n_atoms: See `atoms`.
+        repair: What fills the training rows' holes: "gaussian" or "completion". "robust_pca" also
+            replaces grossly wrong entries.
         decision: "residual", "sum" or "ratio". By default "sum" with another `metric` or `kernel`,
             else "residual" for sparse codes and "ratio" for ridge codes.
         scale: Whether to map each feature's range to [0, 1] first, for features in different units.
@@ -45,6 +56,7 @@ class ISRCClassifier(MaskedClassifier):
     Attributes:
         classes_: The distinct labels, sorted.
         tau_: The τ in use.
+        sources_: For each atom, the position of the training row that it is, or is most like.
         n_iter_: The passes that `fit` made over the training rows: 1, or 4 to fill holes.
     """
 
@@ -59,6 +71,12 @@ class ISRCClassifier(MaskedClassifier):
         "kernel": [StrOptions({"linear", "rbf"})],
         "gamma": [POSITIVE],
         "n_neighbors": [COUNT],
+        "n_landmarks": [COUNT, None],
+        "coder": [StrOptions(set(METHODS)), None],
+        "coder_params": [dict, None],
+        "atoms": [StrOptions({"rows", *MAKERS})],
+        "n_atoms": [COUNT],
+        "repair": [StrOptions({"gaussian", *REPAIRS})],
         "decision": [StrOptions(set(RULES)), None],
         "scale": ["boolean"],
         "normalize": ["boolean"],
@@ -78,6 +96,12 @@ class ISRCClassifier(MaskedClassifier):
         kernel: str = "linear",
         gamma: float = 2.0,
         n_neighbors: int = NEIGHBOURS,
+        n_landmarks: int | None = None,
+        coder: str | None = None,
+        coder_params: dict | None = None,
+        atoms: str = "rows",
+        n_atoms: int = 30,
+        repair: str = "gaussian",
         decision: str | None = None,
         scale: bool = False,
         normalize: bool = True,
@@ -90,6 +114,8 @@ class ISRCClassifier(MaskedClassifier):
         self.tau, self.loss, self.delta, self.refits = tau, loss, delta, refits
         self.penalty, self.metric, self.shrinkage = penalty, metric, shrinkage
         self.kernel, self.gamma, self.n_neighbors = kernel, gamma, n_neighbors
+        self.n_landmarks, self.coder, self.coder_params = n_landmarks, coder, coder_params
+        self.atoms, self.n_atoms, self.repair = atoms, n_atoms, repair
         self.decision, self.scale, self.normalize = decision, scale, normalize
         self.temperature, self.tol, self.max_iter = temperature, tol, max_iter
         self.reject_below, self.reject_label = reject_below, reject_label
@@ -98,9 +124,14 @@ class ISRCClassifier(MaskedClassifier):
         """Keep the rows of `X` as atoms, with their holes filled."""
         X, of_atom = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
-        rows, filled = self._fill_training_rows(X, self.scale)
-        form, known = self._form(), rows.mask.any(axis=0)
-        self.tau_ = form.settings["tau"]
+        form = self._form()
+        rows, filled = self._fill_training_rows(X, self.scale, REPAIRS.get(self.repair))
+        self.tau_, self.sources_, known = form.settings["tau"], np.arange(len(X)), rows.mask.any(0)
+        if self.atoms != "rows":
+            scaling = unit_ranges(filled) if self.scale else common_scale(filled, known)
+            scaled = scaling.apply(rows), scaling.apply_to_rows(filled)
+            atoms, self.sources_ = class_atoms(*scaled, of_atom, self.atoms, self.n_atoms)
+            filled, of_atom = scaling.undo(atoms), of_atom[self.sources_]
         self.model_ = Classifier(
             filled, of_atom, known, (form,), self.scale, self.loss, self.delta, self.refits
         )
@@ -110,6 +141,12 @@ class ISRCClassifier(MaskedClassifier):
         sparse = self.penalty == "l1"
         settings = {"shrinkage": self.shrinkage} if self.metric == "whitened" else {}
         settings |= {"gamma": self.gamma} if self.kernel == "rbf" else {}
+        if self.n_landmarks and not settings:
+            raise ValueError("n_landmarks is for the kernel form; set kernel or metric too")
+        if self.coder and (settings or not sparse or self.tau):
+            raise ValueError("coder takes the place of tau, penalty, metric and kernel")
+        if self.coder:
+            by_name(self.coder, self.coder_params or {})
         if settings:
             # The offset only keeps a row at the centre from having a direction by chance.
             settings, rule = settings | {"tau": 100.0, "offset": 0.05}, "sum"
@@ -124,4 +161,7 @@ class ISRCClassifier(MaskedClassifier):
             self.decision or rule,
             self.normalize,
             self.n_neighbors,
+            coder=self.coder,
+            coder_settings=self.coder_params,
+            landmarks=self.n_landmarks or 0,
         )

@@ -12,7 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import MaskedEstimator
+from jisrc.estimators.base import MaskedEstimator, like
 
 
 class Explanation(NamedTuple):
@@ -68,6 +68,7 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
             order = np.lexsort((rows, -np.take_along_axis(codes, rows, axis=1)))
             rows = np.take_along_axis(rows, order, axis=1)
             weights = np.take_along_axis(codes, rows, axis=1).clip(min=0)
+            rows = self.sources_.take(rows, mode="clip") if hasattr(self, "sources_") else rows
             rows, empty = np.where(weights > 0, rows, -1), ~verdict.trusted.any(axis=1)
             return verdict.log_probabilities, rows, weights, empty, verdict.gap
 
@@ -77,14 +78,14 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
 
     def complete(self, X: Any) -> Any:
         """`X` with its missing entries filled in, and the others exactly as they were."""
-        return _like(X, self._estimate(X, Observed.fill))
+        return like(X, self._estimate(X, Observed.fill))
 
     def noise(self, X: Any) -> Any:
         """How far each observed entry is from the model's view of it; 0 at the missing ones.
 
         With a robust loss it is large just where an entry is corrupted.
         """
-        return _like(X, self._estimate(X, lambda rows, fit: rows.restrict(rows.values - fit)))
+        return like(X, self._estimate(X, lambda rows, fit: rows.restrict(rows.values - fit)))
 
     def _read_labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and each one's place among `classes_`."""
@@ -121,7 +122,3 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         numbers = self.classes_.dtype.kind in "iuf" and isinstance(self.reject_label, Real)
         names = np.array([*self.classes_.tolist(), self.reject_label], None if numbers else object)
         return names[np.where(rejected, -1, logs.argmax(axis=1))], rejected
-
-
-def _like(X: Any, array: np.ndarray) -> Any:
-    return pd.DataFrame(array, X.index, X.columns) if isinstance(X, pd.DataFrame) else array

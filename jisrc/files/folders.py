@@ -31,6 +31,7 @@ class FolderSource(Source):
         size: tuple[int, int] | None,
         masks: Path | None,
         tell: Tell,
+        usual: int = USUAL_VALUES,
     ) -> None:
         self.path, self.root = path, path if path.is_dir() else path.parent
         files = files_under(path, masks) if path.is_dir() else [path]
@@ -45,7 +46,9 @@ class FolderSource(Source):
         self.masks = self.find_masks(masks, tell) if masks else {}
         loose = [file for file in self.files if len(file.parts) == 1]
         self.labelled = len(loose) < len(self.files)
-        self.layout = layout or Layout(image=choose_shape(list(outlines.values()), size, tell))
+        self.layout = layout or Layout(
+            image=choose_shape(list(outlines.values()), size, tell, usual)
+        )
         assert self.layout.image is not None
         self.shape = self.layout.image
         if layout is None:
@@ -104,6 +107,14 @@ class FolderSource(Source):
                     new, picture, sample, self.shape
                 )
 
+    def write_all(self, out: Path, samples: np.ndarray) -> None:
+        """A PNG for each image, at its place under `out`, from a sample of values from 0 to 1."""
+        for file, sample in zip(self.files, samples, strict=True):
+            name = file.name if file.suffix == ".png" else f"{file.name}.png"
+            pixels = np.round(255 * sample.clip(0, 1)).astype(np.uint8).reshape(self.shape)
+            with replacing(out / file.with_name(name)) as new:
+                Image.fromarray(pixels[..., 0] if self.shape[2] == 1 else pixels).save(new, "PNG")
+
 
 def files_under(folder: Path, excluded: Path | None) -> list[Path]:
     """In natural order, so that 2 comes before 10. A linked folder is entered once."""
@@ -132,8 +143,10 @@ def readable(name: str) -> str:
     return text(os.fsencode(name).decode(errors="replace"))
 
 
-def choose_shape(outlines: list[Outline], size: tuple[int, int] | None, tell: Tell) -> list[int]:
-    """The given width and height, or else the commonest, shrunk if it is large."""
+def choose_shape(
+    outlines: list[Outline], size: tuple[int, int] | None, tell: Tell, most: int
+) -> list[int]:
+    """The given width and height, or else the commonest, shrunk to `most` values."""
     channels = 3 if any(found.colour for found in outlines) else 1
     if size:
         if size[0] * size[1] * channels > MOST_FEATURES:
@@ -143,7 +156,7 @@ def choose_shape(outlines: list[Outline], size: tuple[int, int] | None, tell: Te
         return [size[1], size[0], channels]
     sizes = collections.Counter(found[:2] for found in outlines)
     [(usual, _)] = sizes.most_common(1)
-    factor = min(1, (USUAL_VALUES / (usual[0] * usual[1] * channels)) ** 0.5)
+    factor = min(1, (most / (usual[0] * usual[1] * channels)) ** 0.5)
     height, width = (max(1, int(side * factor)) for side in usual)
     if len(sizes) > 1 or factor < 1:
         tell(f"Images are resized to {width}×{height}; --size chooses another size.")

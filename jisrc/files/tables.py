@@ -166,11 +166,37 @@ class TableSource(Source):
         )
         return stems
 
-    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
+    def pass_over_text(self) -> None:
+        """A column that has text in over a quarter of its first cells is no feature."""
+
+        def is_word(cell: object) -> bool:
+            return number(cell, self.table.comma) is None and not looks_numeric(cell)
+
+        cells = next(self.table.chunks()).cells
+        wordy = [
+            place
+            for place in self.places
+            if 3 * sum(is_word(cell) for cell in cells[place])
+            > sum(map(looks_numeric, cells[place]))
+        ]
+        if wordy:
+            self.tell(
+                f"{listed([self.table.names[place] for place in wordy])}: text, left as it is."
+            )
+        self.places = [place for place in self.places if place not in wordy]
+        self.roles = self.roles._replace(features=list(self.places))
+        self.present = list(range(len(self.places)))
+        if not self.places:
+            raise ValueError(f"{self.path} has no column of numbers")
+
+    def check_output(self, out: Path) -> None:
         if out.suffix.lower() not in self.table.outputs:
             raise ValueError(
                 f"--out keeps the layout of {self.path}, so it must end in {self.table.outputs[-1]}"
             )
+
+    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
+        self.check_output(out)
 
         def patch(chunk: Chunk, batch: Batch) -> Patch:
             new = np.where(np.isnan(batch.values), fill(batch), np.nan)

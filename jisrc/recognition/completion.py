@@ -88,8 +88,7 @@ def fill_training_rows(rows: Observed) -> np.ndarray:
 
     Labels have no part in it, so that none can leak into a validation through a filled entry.
     """
-    means = (rows.values / np.maximum(rows.mask.sum(axis=0), 1)).sum(axis=0)
-    filled = rows.fill(means)
+    filled = rows.fill(rows.column_means())
     for _ in range(SWEEPS):
         filled = refill(rows, filled, Recipe(tau=0))
     return filled

@@ -17,6 +17,7 @@ from jisrc.recognition.classify import weigh_classes
 from jisrc.recognition.decision import Coded, Limits
 from jisrc.recognition.ridge import Covariance, condition
 from jisrc.recognition.trials import estimated_norms
+from jisrc.recovery import by_name
 
 # Of the squared loss on the entries that a robust fit trusts.
 REFIT_TAU = 100.0
@@ -56,9 +57,7 @@ class LinearCoder:
         delta: float | None = None,
     ) -> Coded:
         """Minimise ‖w‖₁, or ‖w‖² if not `sparse`, plus τ times the loss."""
-        shape = len(samples.mask), self.dictionary.atoms.shape[1]
-        unit = Observed(samples.values / self.sizes(samples), samples.mask)
-        unit = Observed(*(padded(part, *shape) for part in unit))
+        unit = self.scaled(samples)
         if sparse:
             options: dict[str, Any] = limits._asdict() | {"loss": loss}
             corner = (delta or default_delta(self.atoms.shape[1])) if loss == "huber" else None
@@ -70,10 +69,27 @@ class LinearCoder:
                 unit = unit._replace(values=unit.values - errors)
         else:
             assert tau is not None
-            covariance = place(Covariance(self.factors, None, np.full(shape[1], 1 / tau)), float)
+            covariance = place(
+                Covariance(self.factors, None, np.full(unit.mask.shape[1], 1 / tau)), float
+            )
             weights, _, gap = condition(covariance, unit, limits)
             codes = weights @ self.dictionary.atoms.T
+        return self.present(unit, codes, gap)
 
+    def recover(self, samples: Observed, method: str, settings: dict[str, Any]) -> Coded:
+        """Code by a method of `recovery`. Its own `tol` decides whether a sample has a gap left."""
+        unit = self.scaled(samples)
+        own = (part[:, : self.atoms.shape[1]] for part in unit)
+        found = by_name(method, settings)(self.atoms, *own)
+        codes = padded(found.codes, len(unit.mask), len(self.dictionary.atoms))
+        return self.present(unit, codes, np.where(found.converged, 0, np.inf))
+
+    def scaled(self, samples: Observed) -> Observed:
+        shape = len(samples.mask), self.dictionary.atoms.shape[1]
+        unit = samples.values / self.sizes(samples), samples.mask
+        return Observed(*(padded(part, *shape) for part in unit))
+
+    def present(self, unit: Observed, codes: np.ndarray, gap: np.ndarray) -> Coded:
         def residuals() -> np.ndarray:
             found = weigh_classes(self.dictionary, self.classes, unit, codes.astype(np.float32))[0]
             norms = np.sqrt(np.einsum("ij,ij->i", unit.values, unit.values))[:, None]

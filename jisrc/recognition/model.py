@@ -12,6 +12,7 @@ from jisrc.recognition.classes import Classes
 from jisrc.recognition.completion import Completer, Recipe
 from jisrc.recognition.decision import RULES, Coded, Limits
 from jisrc.recognition.kernel import NEIGHBOURS, KernelCoder
+from jisrc.recognition.landmarks import LandmarkCoder
 from jisrc.recognition.linear import REFIT_TAU, LinearCoder
 from jisrc.recognition.metric import FEWEST_TO_DOUBT
 from jisrc.recognition.scaling import Scaling, common_scale, unit_ranges, within_reach
@@ -27,6 +28,9 @@ class Form:
             With a single form it is one over the temperature.
         sparse: Whether the codes' penalty is ‖w‖₁ or ‖w‖².
         usual: The strangeness above which a sample is taken to be corrupted, for the loss "auto".
+        coder: The name of a method of `recovery` that makes the paper's form's codes, or None.
+        coder_settings: That method's.
+        landmarks: If not 0, the kernel form uses Nyström's features on so many.
     """
 
     settings: dict[str, float]
@@ -36,6 +40,9 @@ class Form:
     normalize: bool = True
     neighbours: int = NEIGHBOURS
     usual: float = 0.0
+    coder: str | None = None
+    coder_settings: dict[str, Any] | None = None
+    landmarks: int = 0
 
     @property
     def linear(self) -> bool:
@@ -102,7 +109,7 @@ class Classifier(Training):
         return unit_ranges(self.rows) if self.scale else common_scale(self.rows, self.known)
 
     @functools.cached_property
-    def _coders(self) -> dict[tuple[bool, bool], Any]:
+    def _coders(self) -> dict[Any, Any]:
         return {}
 
     def coder(self, linear: bool, normalize: bool) -> Any:
@@ -146,7 +153,7 @@ class Classifier(Training):
     def _judge_robustly(self, samples: Observed, loss: str, limits: Limits) -> Verdict:
         """The paper's form takes the robust loss, and the forms then get the entries it trusts."""
         form = self.forms[0]
-        own = form.linear and form.sparse
+        own = form.linear and form.sparse and not form.coder
         coder = self.coder(True, form.normalize or not own)
         tau = form.settings["tau"] if own else None
         robust = coder.code(samples, tau, limits, loss=loss, delta=self.delta)
@@ -162,7 +169,14 @@ class Classifier(Training):
         return verdict._replace(gap=np.maximum(verdict.gap, robust.gap))
 
     def _code(self, form: Form, samples: Observed, limits: Limits) -> Coded:
+        if form.landmarks:
+            if form.landmarks not in self._coders:
+                arguments = self.scaling.apply_to_rows(self.rows), self.classes, form.settings
+                self._coders[form.landmarks] = LandmarkCoder(*arguments, form.landmarks)
+            return self._coders[form.landmarks].code(samples, limits, form.sparse)
         coder = self.coder(form.linear, form.normalize)
+        if form.coder:
+            return coder.recover(samples, form.coder, form.coder_settings or {})
         if form.linear:
             return coder.code(samples, form.settings["tau"], limits, form.sparse)
         return coder.code(samples, form.settings, limits, form.sparse, form.neighbours)

@@ -18,12 +18,12 @@ class Scaling(NamedTuple):
     spans: np.ndarray
     usable: np.ndarray
 
-    def apply(self, samples: Observed) -> Observed:
+    def apply(self, samples: Observed, farthest: float = FARTHEST) -> Observed:
         mask = samples.mask & self.usable
         with np.errstate(over="ignore"):
             values = samples.values - self.origin
             values /= self.spans
-        np.clip(values, -FARTHEST, FARTHEST, out=values)
+        np.clip(values, -farthest, farthest, out=values)
         values *= mask
         return Observed(values, mask)
 
@@ -39,6 +39,17 @@ def unit_ranges(rows: np.ndarray) -> Scaling:
     lowest, spans = rows.min(axis=0), np.ptp(rows, axis=0)
     usable = spans > 1e-14 * np.abs(lowest)
     return Scaling(lowest, np.where(usable, spans, 1), usable)
+
+
+def standard_scores(rows: Observed) -> Scaling:
+    """Give each feature's observed entries mean 0 and variance 1. A constant one is not used."""
+    means = rows.column_means()
+    centred = rows.restrict(rows.values - means)
+    largest = np.abs(centred).max(axis=0)
+    usable = largest > 1e-14 * np.abs(means)
+    largest = np.where(usable, largest, 1)
+    spreads = largest * np.sqrt(Observed((centred / largest) ** 2, rows.mask).column_means())
+    return Scaling(means, np.where(usable, spreads, 1), usable)
 
 
 def tame_outliers(rows: Observed) -> Observed:

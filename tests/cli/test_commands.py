@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -148,3 +149,31 @@ def test_a_failed_write_leaves_the_earlier_file_whole(folder, monkeypatch, failu
     run("predict model test.csv --out earlier.csv", 1 if isinstance(failure, OSError) else 130)
     assert (folder / "earlier.csv").read_text() == "precious"
     assert set(folder.iterdir()) == before
+
+
+@pytest.mark.parametrize("option", ["", "--low-rank"])
+def test_impute_needs_no_model_and_leaves_text_and_empty_columns(option):
+    given = read_csv("test.csv").assign(unused=np.nan)
+    given.to_csv("holed.csv", index=False, sep=";")
+    result = run(f"impute holed.csv --out whole.csv {option}")
+    assert "'kind': text, left as it is" in result.stderr
+    found = read_csv(io.StringIO(Path("whole.csv").read_text("utf-8").replace(";", ",")))
+    pd.testing.assert_frame_equal(found.where(given.notna()), given)
+    assert found["unused"].isna().all()
+    fills = found[COLUMNS], given[COLUMNS].fillna(given[COLUMNS].mean())
+    assert np.divide(*(np.linalg.norm(fill - TABLE.truth) for fill in fills)) < 0.6
+
+
+def test_separate_finds_a_moving_square_behind_missing_pixels():
+    generator = np.random.default_rng(0)
+    scene = generator.integers(50, 150, (24, 32), np.uint8)
+    Path("frames").mkdir()
+    for step in range(28):
+        frame, seen = scene.copy(), generator.random(scene.shape) < 0.8
+        frame[10:14, step : step + 4], seen[10:14, step : step + 4] = 250, True
+        Image.fromarray(np.dstack([frame * seen, np.uint8(255) * seen])).save(f"frames/{step}.png")
+    run("separate frames --out parts")
+    back, front = (np.asarray(Image.open(f"parts/{p}ground/9.png"), int) for p in ("back", "fore"))
+    assert np.abs(back - scene).max() <= 2
+    assert np.argwhere(front > 20).tolist() == [[y, x] for y in range(10, 14) for x in range(9, 13)]
+    assert "must be a folder" in run("separate test.csv --out parts", 1).stderr

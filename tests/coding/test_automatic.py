@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import jisrc
-from jisrc.coding import active_set, automatic, engine
+from jisrc.coding import automatic, engine
 from jisrc.coding.runs import HostRun
 from jisrc.core import batching
 from tests.reference import TALL, WIDE, assert_certified, make_problem

@@ -9,8 +9,19 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
+from jisrc import estimators, prepare
+from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, SparseCoder
 from tests.reference import make_table
+
+
+class MatchingCoder(SparseCoder):
+    """The checks use data of many widths, so the dictionary is made to match each."""
+
+    def _validate_params(self):
+        pass
+
+    def _atoms(self, features=None):
+        return prepare(np.random.default_rng(0).normal(size=(4, features or self.n_features_in_)))
 
 
 @pytest.mark.parametrize(
@@ -19,6 +30,15 @@ from tests.reference import make_table
         ISRCClassifier(tol=1e-10),
         ISRCClassifierCV(tol=1e-10, n_steps=1, cv=2),
         ISRCImputer(tol=1e-10, cv=2),
+        estimators.MatrixCompletion(),
+        estimators.RobustPCA(),
+        estimators.LowRankClustering(),
+        estimators.NMF(2),
+        estimators.Nystroem(),
+        estimators.CUR(),
+        estimators.TruncatedSVD(),
+        estimators.DictionaryLearning(3, max_iter=20, n_nonzero_coefs=2),
+        MatchingCoder(None, n_nonzero_coefs=2),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )

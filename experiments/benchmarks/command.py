@@ -1,0 +1,26 @@
+"""What the benchmarks of the survey's methods share: their options, and a line for each race."""
+
+import argparse
+import time
+from pathlib import Path
+
+
+def run_parts(description, parts):
+    """Each part is a function of the data folder that yields lines to print."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("folder", type=Path, help="holds SET.npz, with X and y")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    options = parser.parse_args()
+    for name in options.parts:
+        for line in parts[name](options.folder):
+            print(line, flush=True)
+
+
+def timed(function, *arguments, **options):
+    """The result and the seconds."""
+    start = time.perf_counter()
+    return function(*arguments, **options), time.perf_counter() - start
+
+
+def versus(title, own, peer, quality):
+    return f"{title}: {own:.3f} s against {peer:.3f} s, {peer / own:.2f}×; {quality}"

@@ -1,0 +1,41 @@
+"""`jisrc impute`."""
+
+from pathlib import Path
+
+import numpy as np
+
+from jisrc.cli.inputs import Input
+from jisrc.cli.session import Session
+from jisrc.estimators import ISRCImputer, MatrixCompletion
+from jisrc.files.source import Batch, Source
+from jisrc.files.tables import TableSource
+
+
+def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Session) -> None:
+    session.begin("Reading")
+    source = table.open(None, session)
+    if isinstance(source, TableSource):
+        source.check_output(out)
+        source.pass_over_text()
+    values = Source.read_all(source, session.advance).values
+    holes = np.isnan(values)
+    if not (known := ~holes.all(axis=0)).any():
+        raise ValueError(f"{table.path} has no values to learn from")
+    if not known.all():
+        session.tell(f"{np.sum(~known):,} columns have no value at all, and stay empty.")
+    session.begin("Fitting")
+    model = (MatrixCompletion if low_rank else ISRCImputer)(random_state=seed)
+    if count := holes[:, known].sum():
+        model.fit(values[:, known], **({} if low_rank else {"progress": session.advance}))
+        session.tell(f"On held-out entries the error is {model.error_:.0%} of the column means'.")
+    session.begin("Completing")
+
+    def fill(batch: Batch) -> np.ndarray:
+        filled, holed = batch.values.copy(), np.isnan(batch.values[:, known]).any(axis=1)
+        if holed.any():
+            filled[np.ix_(holed, known)] = model.transform(filled[np.ix_(holed, known)])
+        session.advance(batch.done)
+        return filled
+
+    source.complete(out, fill)
+    session.tell(f"Filled {count:,} of {holes.size:,} values. Wrote {out}")

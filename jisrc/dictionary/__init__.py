@@ -1,0 +1,7 @@
+"""Learn atoms from rows that may have missing entries."""
+
+from jisrc.dictionary.atom_by_atom import ksvd
+from jisrc.dictionary.online import Learner, online_learning
+from jisrc.dictionary.sparse_atoms import sparse_pca
+
+__all__ = ["Learner", "ksvd", "online_learning", "sparse_pca"]

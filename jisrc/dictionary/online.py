@@ -1,0 +1,159 @@
+"""Online dictionary learning (Mairal, Bach, Ponce and Sapiro, 2010), from incomplete rows."""
+
+import dataclasses
+import itertools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jisrc.core.arrays import Array, check_count, check_number
+from jisrc.core.batching import take_padded
+from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.linalg import shifted_inverse, sweep_rows
+from jisrc.core.observed import Observed, observe_matrix
+from jisrc.core.padding import room_for
+from jisrc.core.proximal import into_ball, soft_threshold
+from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
+
+# A batch's weight grows as this power of its number, since early codes used poor atoms.
+FORGETTING = 6.0
+ADMM_STEPS, RENEWAL = 12, 10
+
+
+class State(NamedTuple):
+    """The atoms, and the sums over past rows of codesᵀ codes and codesᵀ row."""
+
+    atoms: Array
+    gram: Array
+    cross: Array
+    steps: Array
+
+
+def rough_codes(atoms: Array, rows: Observed, alpha: Array, positive: Array) -> Array:
+    """The Lasso's codes after a few steps of ADMM, which is near enough for the atoms to learn.
+
+    A hidden entry takes the last step's fit, so that all rows share one inverse.
+    """
+    rho, wide = jnp.clip(7 * alpha, 0.01, 3), len(atoms) > atoms.shape[1]
+    inverse = shifted_inverse(atoms.T @ atoms if wide else atoms @ atoms.T, rho)
+    back = inverse @ atoms.T if wide else atoms.T @ inverse
+
+    def shrink(values: Array) -> Array:
+        return jnp.maximum(soft_threshold(values, alpha / rho), jnp.where(positive, 0, -jnp.inf))
+
+    def step(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+        (point, filled), codes = carry, shrink(carry[0])
+        residual = filled - (2 * codes - point) @ atoms
+        move = residual @ back
+        left = rho * residual @ inverse if wide else residual - move @ atoms
+        return point + 1.7 * (codes - point + move), rows.fill(filled - left)
+
+    start = jnp.zeros((len(rows.mask), len(atoms)), atoms.dtype), rows.values
+    return shrink(lax.fori_loop(0, ADMM_STEPS, step, start)[0])
+
+
+@compiled
+def online_step(state: State, rows: Observed, alpha: Array, positive: Array) -> State:
+    """Code `rows`, add them to the sums with the fit in their holes, and update each atom."""
+    codes = rough_codes(state.atoms, rows, alpha, positive)
+    fit, steps = codes @ state.atoms, state.steps + 1
+    memory = (1 - 1 / steps) ** FORGETTING
+    gram = memory * state.gram + codes.T @ codes
+    cross = memory * state.cross + codes.T @ rows.fill(fit)
+
+    def project(atom: Array, _: Array) -> Array:
+        return into_ball(jnp.where(positive, jnp.maximum(atom, 0), atom))
+
+    def renewed(state: State) -> State:
+        residuals = rows.restrict(rows.values - fit)
+        atoms, new = renew(state.atoms, jnp.diagonal(gram), residuals, positive)
+        kept = jnp.where(new[:, None] | new, 0, gram)
+        # The sums are left as if the old atoms' part had never been in the rows.
+        rest = jnp.where(new[:, None], 0, cross - (gram - kept) @ state.atoms)
+        return State(atoms, kept, rest, steps)
+
+    state = State(sweep_rows(state.atoms, gram, cross, project), gram, cross, steps)
+    return lax.cond(steps % RENEWAL == 0, renewed, lambda same: same, state)
+
+
+@dataclasses.dataclass(frozen=True)
+class Learner:
+    """What `online_learning` has learned so far. Rows are divided by `unit` inside."""
+
+    state: State
+    unit: float
+    alpha: float
+    positive: bool
+
+    @property
+    def atoms(self) -> np.ndarray:
+        """Rows of unit norm."""
+        return unit_rows(np.asarray(self.state.atoms, float))
+
+    def learn(self, rows: Observed, batches: Any, size: int) -> "Learner":
+        """Take a step on each batch, which lists up to `size` of the `rows` in ascending order."""
+        state, alpha = self.state, np.float32(self.alpha / self.unit)
+        with eagerly(np.float32):
+            for batch in batches:
+                some = rows.take(batch)
+                some = some._replace(values=some.values / self.unit)
+                some = take_padded(some, np.arange(len(batch)), size, np.float32)
+                state = online_step(state, some, alpha, self.positive)
+        if not np.isfinite(state.cross).all():
+            raise ValueError("the rows are too large beside the first ones that were learned from")
+        return dataclasses.replace(self, state=jax.device_get(state))
+
+
+def online_learning(
+    rows: Any,
+    n_atoms: int | Learner,
+    mask: Any = None,
+    *,
+    alpha: float | None = None,
+    positive: bool = False,
+    steps: int = 1000,
+    batch_size: int = 512,
+    seed: Any = 0,
+) -> Learner:
+    """Minimise the mean of ½ ‖mask ⊙ (row − codes @ atoms)‖² + alpha ‖codes‖₁, with unit atoms.
+
+    Args:
+        rows: (rows, features). NaN is missing.
+        n_atoms: How many; or an earlier result, to go on from it with its `alpha` and `positive`.
+        mask: True where an entry is observed.
+        alpha: By default the observed share times the entries' root mean square, and a
+            third of that if `positive`, as such atoms are more alike.
+        positive: Whether codes and atoms must not be negative: non-negative sparse coding.
+        steps: How many batches to learn from.
+        batch_size: The rows in a batch. Each pass over the rows is in a new order.
+        seed: For `numpy.random.default_rng`.
+    """
+    observed, generator = observe_matrix(rows, mask), np.random.default_rng(seed)
+    check_count("steps", steps)
+    check_count("batch_size", batch_size)
+    learner, (count, features) = n_atoms, observed.mask.shape
+    if not isinstance(learner, Learner):
+        check_count("n_atoms", learner)
+        size = float(observed.take(slice(None, None, 1 + count // 10_000)).typical_size())
+        alpha = (
+            size * (observed.mask.mean() or 1) / (3 if positive else 1) if alpha is None else alpha
+        )
+        check_number("alpha", alpha)
+        atoms = first_atoms(observed, learner, generator, positive).astype(np.float32)
+        state = State(atoms, np.zeros((learner, learner), np.float32), 0 * atoms, np.float32(0))
+        learner = Learner(state, size * features**0.5, float(alpha), bool(positive))
+    if features != learner.state.atoms.shape[1]:
+        raise ValueError(
+            f"rows has {features} features, but the atoms have {learner.atoms.shape[1]}"
+        )
+
+    def batches() -> Any:
+        while True:
+            yield from np.array_split(generator.permutation(count), -(-count // batch_size))
+
+    return learner.learn(
+        observed, itertools.islice(batches(), steps), min(batch_size, room_for(count))
+    )

@@ -1,0 +1,219 @@
+"""Sparse codes on a dictionary that is given, or learned."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils._param_validation import StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from jisrc import dictionary as learning
+from jisrc.coding.dictionary import Dictionary, prepare
+from jisrc.core.observed import Observed
+from jisrc.dictionary.atoms import unit_rows
+from jisrc.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE
+from jisrc.estimators.factors import FactorEstimator
+from jisrc.lowrank.folding import fold_in
+from jisrc.recovery import METHODS, Recovery, by_name
+
+
+def warn_of_failures(found: Recovery) -> np.ndarray:
+    """The codes, after one warning if any sample has not converged."""
+    if (failed := ~found.converged).any():
+        message = f"{failed.sum()} of {len(failed)} samples did not converge."
+        if not found.feasible.all():
+            message += f" No code fits {np.sum(~found.feasible)} of them; allow more noise."
+        if (late := failed & found.feasible).any():
+            message += f" The worst gap is {found.gap[late].max():.3g}. Raise max_iter or tol."
+        warnings.warn(message, ConvergenceWarning, stacklevel=5)
+    return found.codes
+
+
+class SparseCoder(FactorEstimator):
+    """Code each row's observed entries on a fixed dictionary, with any method of `jisrc.recovery`.
+
+    A setting that is None takes the method's default. One that the method lacks is an error.
+
+    Args:
+        dictionary: Atoms as rows. They need not have unit norm.
+        method: A name from `jisrc.recovery.METHODS`.
+        n_nonzero_coefs: The most atoms that a pursuit takes.
+        alpha: The penalty's weight, beside ½ ‖residual‖².
+        noise: The residual's norm that is allowed.
+        positive: Whether the codes must not be negative.
+        method_params: Further settings, such as `weights`, `groups`, `ridge` or `p`.
+        tol: The gap at which a sample has converged.
+        max_iter: The most steps for one sample.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "dictionary": ["array-like"],
+        "method": [StrOptions(set(METHODS))],
+        "n_nonzero_coefs": [COUNT, None],
+        "alpha": [POSITIVE, None],
+        "noise": [NOT_NEGATIVE, None],
+        "positive": ["boolean"],
+        "method_params": [dict, None],
+        "tol": [NOT_NEGATIVE, None],
+        "max_iter": [COUNT, None],
+    }
+
+    def __init__(
+        self,
+        dictionary: Any,
+        method: str = "omp",
+        *,
+        n_nonzero_coefs: int | None = None,
+        alpha: float | None = None,
+        noise: float | None = None,
+        positive: bool = False,
+        method_params: dict | None = None,
+        tol: float | None = None,
+        max_iter: int | None = None,
+    ) -> None:
+        self.dictionary, self.method, self.n_nonzero_coefs = dictionary, method, n_nonzero_coefs
+        self.alpha, self.noise, self.positive = alpha, noise, positive
+        self.method_params, self.tol, self.max_iter = method_params, tol, max_iter
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.requires_fit = False
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return True
+
+    @property
+    def components_(self) -> np.ndarray:  # type: ignore[override]
+        return self._atoms().atoms
+
+    def _atoms(self, features: int | None = None) -> Dictionary:
+        atoms = prepare(self.dictionary)
+        if features not in (None, (shape := atoms.atoms.shape)[1]):
+            raise ValueError(f"X has {features} features, but the dictionary has shape {shape}")
+        return atoms
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings and note the features' names. Nothing is learned."""
+        self._code(self._rows(X, fitting=True).take(slice(0)))
+        self.n_iter_ = 1
+        return self
+
+    def _code(self, rows: Observed) -> np.ndarray:
+        self._validate_params()
+        atoms = self._atoms(rows.mask.shape[1])
+        settings = {name: getattr(self, name) for name in ("n_nonzero_coefs", "alpha", "noise")}
+        settings |= {"positive": self.positive or None, "tol": self.tol, "max_steps": self.max_iter}
+        method = by_name(self.method, settings | (self.method_params or {}))
+        return warn_of_failures(method(atoms, *rows)) if len(rows.mask) else rows.values
+
+
+class DictionaryLearning(FactorEstimator):
+    """Learn atoms from rows with missing entries, and code rows on them.
+
+    Args:
+        n_components: How many atoms; by default as many as features.
+        method: "online" for the Lasso's objective, "nonnegative" for that with no negative code or
+            atom, "ksvd" for codes of `n_nonzero_coefs` atoms, "sparse_pca" for sparse atoms.
+        alpha: The weight of the L1 penalty. By default it follows the data's size.
+        n_nonzero_coefs: For "ksvd"; by default a tenth of the features. With "online",
+            it makes `transform` use `omp` in place of the Lasso.
+        max_iter: Batches for the online methods (1000), or passes for "ksvd" (40) and "sparse_pca".
+        batch_size: The rows in a batch.
+        random_state: Seeds the first atoms and the order of the rows.
+
+    Attributes:
+        components_: The atoms, as rows of unit norm.
+        alpha_: The penalty in use.
+        mean_: What is subtracted from each row: zero, except for "sparse_pca".
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "n_components": [COUNT, None],
+        "method": [StrOptions({"online", "nonnegative", "ksvd", "sparse_pca"})],
+        "alpha": [POSITIVE, None],
+        "n_nonzero_coefs": [COUNT, None],
+        "max_iter": [COUNT, None],
+        "batch_size": [COUNT],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        method: str = "online",
+        *,
+        alpha: float | None = None,
+        n_nonzero_coefs: int | None = None,
+        max_iter: int | None = None,
+        batch_size: int = 512,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components, self.method, self.alpha = n_components, method, alpha
+        self.n_nonzero_coefs, self.max_iter = n_nonzero_coefs, max_iter
+        self.batch_size, self.random_state = batch_size, random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Learn the atoms anew."""
+        rows = self._rows(X, fitting=True)
+        count = self.n_components or self.n_features_in_
+        self.mean_, self.alpha_ = np.zeros(self.n_features_in_), self.alpha
+        if self.method == "ksvd":
+            self.n_iter_ = self.max_iter or 40
+            options: Any = {"n_nonzero_coefs": self.n_nonzero_coefs, "steps": self.n_iter_}
+            self.components_ = learning.ksvd(rows[0], count, rows[1], seed=self._seed(), **options)
+        elif self.method == "sparse_pca":
+            self.mean_, limit = rows.column_means(), self.max_iter or 2000
+            centred = rows.values - self.mean_
+            found = learning.sparse_pca(
+                centred, count, rows.mask, alpha=self.alpha, max_steps=limit
+            )
+            self.components_, self.n_iter_ = unit_rows(found.loadings), int(found.steps)
+        else:
+            self._learn(rows, count, self.max_iter or 1000)
+        return self
+
+    @available_if(lambda self: self.method in ("online", "nonnegative"))
+    def partial_fit(self, X: Any, y: Any = None) -> Self:
+        """Learn from one pass over `X`, on top of what was learned before."""
+        first = not hasattr(self, "learner_")
+        rows = self._rows(X, fitting=first)
+        start = (self.n_components or self.n_features_in_) if first else self.learner_
+        self.mean_ = np.zeros(self.n_features_in_)
+        self._learn(rows, start, -(-len(rows.mask) // self.batch_size))
+        return self
+
+    def _learn(self, rows: Observed, start: Any, steps: int) -> None:
+        self.learner_: learning.Learner = learning.online_learning(
+            rows.values,
+            start,
+            rows.mask,
+            alpha=self.alpha,
+            positive=self.method == "nonnegative",
+            steps=steps,
+            batch_size=self.batch_size,
+            seed=self._seed(),
+        )
+        self.components_, self.alpha_ = self.learner_.atoms, self.learner_.alpha
+        self.n_iter_ = int(self.learner_.state.steps)
+
+    def inverse_transform(self, X: Any) -> np.ndarray:
+        """The rows that the codes `X` stand for."""
+        return super().inverse_transform(X) + self.mean_
+
+    def _code(self, rows: Observed) -> np.ndarray:
+        check_is_fitted(self)
+        atoms, positive = self.components_, self.method == "nonnegative"
+        if self.method == "sparse_pca":
+            return fold_in(
+                atoms, Observed(rows.restrict(rows.values - self.mean_), rows.mask), 0.01
+            )
+        if self.method == "ksvd" or (self.n_nonzero_coefs and not positive):
+            return warn_of_failures(
+                METHODS["omp"](atoms, *rows, n_nonzero_coefs=self.n_nonzero_coefs)
+            )
+        return warn_of_failures(
+            METHODS["lasso"](atoms, *rows, alpha=self.alpha_, positive=positive)
+        )

@@ -1,0 +1,160 @@
+"""Non-negative matrix factorisation as a transformer."""
+
+from numbers import Real
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.utils._param_validation import Interval, StrOptions
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from jisrc.core.observed import Observed, observe
+from jisrc.estimators.base import COUNT, NOT_NEGATIVE
+from jisrc.estimators.factors import FactorEstimator
+from jisrc.lowrank.nonnegative import fitting
+from jisrc.lowrank.nonnegative.model import Weighted
+from jisrc.lowrank.nonnegative.starts import STARTS
+from jisrc.lowrank.nonnegative.variants import BETAS, SIGNED, SOLVERS, VARIANTS
+
+
+class NMF(FactorEstimator):
+    """Write the observed entries of non-negative rows as non-negative codes @ components_.
+
+    Args:
+        n_components: By default as many as features.
+        variant: "plain", "semi", "robust", "graph", "orthogonal", "constrained", "projective",
+            "concept", "convex" or "symmetric". "projective", "concept" and "convex"
+            take no holes.
+        solver: For the plain variant: "hals", "anls" or "mu". "auto" suits the loss and the holes.
+        beta_loss: "frobenius", "kullback-leibler", "itakura-saito" or a number.
+        alpha_W: The penalty on the codes, scaled by the features as in scikit-learn.
+        alpha_H: That on the components, scaled by the rows. "same" takes `alpha_W`.
+        l1_ratio: The share of L1 in both penalties, which makes the factors sparse.
+        variant_params: `strength` for "graph" and "orthogonal"; `n_neighbors` or `affinity` for
+            "graph"; `weighted` for "symmetric".
+        init: "nndsvd" or "random".
+        tol: The objective's relative fall in a step at which to stop.
+        max_iter: The most steps.
+        random_state: Of the start.
+
+    Attributes:
+        components_: The parts, as rows.
+        embedding_: The training rows' codes.
+        reconstruction_err_: The norm of their misfit on the observed entries.
+    """
+
+    _parameter_constraints: ClassVar[dict] = {
+        "n_components": [COUNT, None],
+        "variant": [StrOptions(set(VARIANTS))],
+        "solver": [StrOptions(set(SOLVERS))],
+        "beta_loss": [StrOptions(set(BETAS)), Real],
+        "alpha_W": [NOT_NEGATIVE],
+        "alpha_H": [NOT_NEGATIVE, StrOptions({"same"})],
+        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
+        "variant_params": [dict, None],
+        "init": [StrOptions(set(STARTS))],
+        "tol": [NOT_NEGATIVE],
+        "max_iter": [COUNT],
+        "random_state": ["random_state"],
+    }
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        variant: str = "plain",
+        solver: str = "auto",
+        beta_loss: Any = "frobenius",
+        alpha_W: float = 0.0,
+        alpha_H: Any = "same",
+        l1_ratio: float = 0.0,
+        variant_params: dict | None = None,
+        init: str = "nndsvd",
+        tol: float = fitting.DEFAULT_TOL,
+        max_iter: int = 5000,
+        random_state: Any = 0,
+    ) -> None:
+        self.n_components, self.variant, self.solver = n_components, variant, solver
+        self.beta_loss, self.alpha_W, self.alpha_H = beta_loss, alpha_W, alpha_H
+        self.l1_ratio, self.variant_params, self.init = l1_ratio, variant_params, init
+        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.variant not in SIGNED
+        tags.input_tags.allow_nan = self.variant not in ("projective", "concept", "convex")
+        return tags
+
+    def fit(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Self:
+        """Learn the components.
+
+        `mask` is true where an entry is observed, and `weights` weighs each entry, row or column.
+        The labels `y`, with −1 for none, are read by the constrained variant alone.
+        """
+        X = self._read(X, fitting=True)
+        options = {
+            name: getattr(self, name) for name in ("variant", "beta_loss", "l1_ratio", "init")
+        }
+        options |= {} if self.solver == "auto" else {"solver": self.solver}
+        options |= {"labels": y} if self.variant == "constrained" else {}
+        found = fitting.nmf(
+            X,
+            mask,
+            rank=self.n_components or X.shape[1],
+            weights=weights,
+            alpha_W=self.alpha_W,
+            alpha_H=self.alpha_W if self.alpha_H == "same" else self.alpha_H,
+            tol=self.tol,
+            max_steps=self.max_iter,
+            seed=self._seed(),
+            **options | (self.variant_params or {}),
+        )
+        self.embedding_, self.components_, self.n_components_ = *found[:2], len(found.atoms)
+        rows = observe(X, mask, "X")
+        misfit = rows.restrict(rows.values - found.codes @ found.atoms)
+        self.reconstruction_err_ = float(np.linalg.norm(misfit.astype(float, copy=False)))
+        self._note_status(found)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Any:
+        """The codes of `X`. Where a variant ties rows together, they keep those ties."""
+        self.fit(X, y, mask=mask, weights=weights)
+        if self.variant in ("graph", "orthogonal", "constrained", "symmetric"):
+            return self.embedding_
+        return self._codes_of(self._weighted(self._read(X), mask, weights))
+
+    def transform(self, X: Any, *, mask: Any = None, weights: Any = None) -> np.ndarray:
+        """Each row's non-negative codes, from its observed entries and by itself."""
+        check_is_fitted(self)
+        return self._codes_of(self._weighted(self._read(X), mask, weights))
+
+    @available_if(lambda self: self.variant == "plain" and self.beta_loss in ("frobenius", 2))
+    def partial_fit(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Self:
+        """Learn from one more batch of rows, in memory that does not grow. Old batches fade."""
+        if not self.__sklearn_is_fitted__():
+            self.fit(X, mask=mask, weights=weights)
+        data = self._weighted(self._read(X), mask, weights)
+        alpha = self.alpha_W if self.alpha_H == "same" else self.alpha_H
+        self.components_, self.sums_ = fitting.learn_more(
+            self.components_,
+            getattr(self, "sums_", None),
+            data,
+            self._codes_of(data),
+            alpha,
+            self.l1_ratio,
+        )
+        return self
+
+    def _weighted(self, X: Any, mask: Any, weights: Any) -> Weighted:
+        beta = fitting.read_beta(self.beta_loss)
+        rows, weights = fitting.read_weighted(X, mask, weights, beta, self.variant in SIGNED)
+        return Weighted(rows.values, weights)
+
+    def _code(self, rows: Observed) -> np.ndarray:
+        return self._codes_of(self._weighted(*rows, None))
+
+    def _codes_of(self, data: Weighted) -> np.ndarray:
+        if self.variant == "projective" and data.weights is None:
+            return data.values @ self.components_.T
+        beta = fitting.read_beta(self.beta_loss)
+        return fitting.nonnegative_codes(self.components_, data, beta, self.alpha_W, self.l1_ratio)

@@ -1,0 +1,1 @@
+"""Non-negative matrix factorisation: a few engines, and the variants as their settings."""

@@ -1,0 +1,155 @@
+"""Multiplicative updates for the β-divergences, and the variants that add a term to them.
+
+Each entry is multiplied by (what pulls it up / what pulls it down) to a power. The power that makes
+this a descent is one over the range of the terms' degrees (Yang and Oja, 2011).
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax.scipy.special import xlogy
+
+from jisrc.core.arrays import Array
+from jisrc.core.compilation import pytree, static
+from jisrc.core.linalg import safe_ratio, safe_sqrt
+from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Weighted
+
+# The data has entries of about 1. A fit is kept above this, so that its powers stay finite.
+SMALLEST = 1e-9
+
+
+def multiply(factor: Array, up: Array, down: Array, power: float) -> Array:
+    """An entry that nothing pulls down has no part in the objective, and stays."""
+    return factor * safe_ratio(up, down, 1) ** power
+
+
+def divergence(values: Array, fit: Array, beta: float) -> Array:
+    """Of each entry: half the square for β = 2, Kullback-Leibler for 1, Itakura-Saito for 0."""
+    if beta == 2:
+        return (values - fit) ** 2 / 2
+    fit = fit + SMALLEST
+    if beta == 1:
+        return xlogy(values, values / fit) - values + fit
+    values = values + SMALLEST
+    if beta == 0:
+        return values / fit - jnp.log(values / fit) - 1
+    mixed = values**beta + (beta - 1) * fit**beta - beta * values * fit ** (beta - 1)
+    return mixed / (beta * (beta - 1))
+
+
+def pulls(data: Weighted, own: Array, other: Array, beta: float) -> tuple[Array, Array]:
+    """The negative and the positive part of the divergence's gradient in `own`."""
+    if beta == 2 and data.weights is None:
+        return other @ data.values.T, other @ other.T @ own
+    fit = own.T @ other + SMALLEST
+    up = data.weigh(data.values * fit ** (beta - 2))
+    if beta == 1 and data.weights is None:
+        return other @ up.T, other.sum(axis=1, keepdims=True)
+    return other @ up.T, other @ data.weigh(fit ** (beta - 1)).T
+
+
+@pytree
+class Multiplicative(Model):
+    """Lee and Seung's (2001) rule, the survey's (35), for any β (Févotte and Idier, 2011).
+
+    `degree` is the highest in a penalty.
+    """
+
+    data: Weighted
+    on_codes: Elastic
+    on_atoms: Elastic
+    beta: float = static(2.0)
+    degree: int = static(1)
+    extra: Any = None
+
+    @property
+    def power(self) -> float:
+        return 1 / (max(self.beta, self.degree) - min(self.beta - 1, 1))
+
+    def loss(self, fit: Array) -> Array:
+        return self.data.weigh(divergence(self.data.values, fit, self.beta)).sum()
+
+    def objective(self, factors: Factors) -> Array:
+        codes, atoms = factors
+        return self.loss(codes.T @ atoms) + self.on_codes.value(codes) + self.on_atoms.value(atoms)
+
+    def weighted(self, factors: Factors) -> Weighted:
+        """The data for this step."""
+        return self.data
+
+    def adjust(self, codes: Array, up: Array, down: Array) -> tuple[Array, Array]:
+        """The pulls on the codes, with those of a variant's own term."""
+        return up, down
+
+    def code_step(self, data: Weighted, codes: Array, atoms: Array) -> Array:
+        up, down = pulls(data, codes, atoms, self.beta)
+        down = down + self.on_codes.l1 + self.on_codes.l2 * codes
+        return multiply(codes, *self.adjust(codes, up, down), self.power)
+
+    def step(self, factors: Factors) -> Factors:
+        data, atoms = self.weighted(factors), factors.atoms
+        codes = self.code_step(data, *factors)
+        up, down = pulls(data.transposed(), atoms, codes, self.beta)
+        down = down + self.on_atoms.l1 + self.on_atoms.l2 * atoms
+        return Factors(codes, multiply(atoms, up, down, self.power))
+
+
+@pytree
+class Robust(Multiplicative):
+    """The sum of the rows' residual norms, which wild rows cannot rule (Kong et al., 2011)."""
+
+    def norms(self, fit: Array) -> Array:
+        return safe_sqrt(self.data.weigh((self.data.values - fit) ** 2).sum(axis=1) + 1e-6)
+
+    def loss(self, fit: Array) -> Array:
+        return self.norms(fit).sum()
+
+    def weighted(self, factors: Factors) -> Weighted:
+        weights = self.data.weigh(1 / self.norms(factors.codes.T @ factors.atoms)[:, None])
+        return Weighted(self.data.values, weights)
+
+
+class Edges(NamedTuple):
+    """Each edge is listed in both directions."""
+
+    starts: Array
+    ends: Array
+    weights: Array
+
+
+@pytree
+class Graph(Multiplicative):
+    """Adds ½ Σ weight ‖the codes' difference‖² over the `extra` edges (Cai et al., 2011)."""
+
+    def objective(self, factors: Factors) -> Array:
+        starts, ends, weights = self.extra
+        apart = jnp.sum((factors.codes[:, starts] - factors.codes[:, ends]) ** 2, axis=0)
+        return super().objective(factors) + weights @ apart / 4
+
+    def adjust(self, codes: Array, up: Array, down: Array) -> tuple[Array, Array]:
+        starts, ends, weights = self.extra
+        degrees = jnp.zeros_like(codes[0]).at[starts].add(weights)
+        return up.T.at[starts].add(weights[:, None] * codes.T[ends]).T, down + degrees * codes
+
+
+@pytree
+class Orthogonal(Multiplicative):
+    """Adds `extra` / 4 ‖codes codesᵀ − I‖², which leaves each row one component: (40) and (41)."""
+
+    def objective(self, factors: Factors) -> Array:
+        apart = factors.codes @ factors.codes.T - jnp.eye(
+            len(factors.codes), dtype=self.extra.dtype
+        )
+        return super().objective(factors) + self.extra / 4 * jnp.sum(apart**2)
+
+    def adjust(self, codes: Array, up: Array, down: Array) -> tuple[Array, Array]:
+        return up + self.extra * codes, down + self.extra * (codes @ codes.T) @ codes
+
+
+@pytree
+class Tied(Multiplicative):
+    """Rows with the same number in `extra` start with one code, and keep it (Liu et al., 2012)."""
+
+    def adjust(self, codes: Array, up: Array, down: Array) -> tuple[Array, Array]:
+        up, down = (jnp.zeros_like(codes).at[:, self.extra].add(part) for part in (up, down))
+        return up[:, self.extra], down[:, self.extra]

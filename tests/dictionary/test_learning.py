@@ -1,0 +1,54 @@
+import numpy as np
+import pytest
+from sklearn.decomposition import SparsePCA
+
+from jisrc.dictionary import ksvd, online_learning, sparse_pca
+
+
+def plant(seed=0, positive=False):
+    """3,000 rows that mix three of 48 atoms, with a fifth of their entries missing."""
+    generator = np.random.default_rng(seed)
+    atoms = generator.normal(size=(48, 24))
+    codes = generator.normal(size=(3000, 48)) * (generator.random((3000, 48)).argsort() < 3)
+    if positive:
+        atoms, codes = np.maximum(atoms - 0.3, 0), np.abs(codes)
+    atoms /= np.linalg.norm(atoms, axis=1, keepdims=True)
+    rows = codes @ atoms + 0.01 * generator.normal(size=(3000, 24))
+    return atoms, rows, generator.random(rows.shape) < 0.8
+
+
+LEARNERS = {
+    "K-SVD": lambda rows, mask, **options: ksvd(rows, 48, mask, n_nonzero_coefs=3, **options),
+    "online": lambda rows, mask, **options: online_learning(rows, 48, mask, **options).atoms,
+    "positive": lambda rows, mask, **o: online_learning(rows, 48, mask, positive=True, **o).atoms,
+}
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("seed", [0, 1])
+def test_nine_tenths_of_a_planted_dictionary_are_found(name, seed):
+    atoms, rows, mask = plant(seed, name == "positive")
+    found = LEARNERS[name](rows, mask)
+    np.testing.assert_allclose(np.linalg.norm(found, axis=1), 1)
+    assert np.mean(np.abs(atoms @ found.T).max(axis=1) > 0.99) >= 0.9
+    assert name != "positive" or found.min() == 0
+
+
+@pytest.mark.parametrize("name", LEARNERS)
+def test_hidden_values_and_the_unit_change_nothing(name):
+    _, rows, mask = plant()
+    found = LEARNERS[name](rows, mask, steps=5)
+    changed = LEARNERS[name](np.where(mask, rows * 2.0**80, 1e9), mask, steps=5)
+    np.testing.assert_allclose(changed, found, atol=1e-6)
+    assert np.isfinite(LEARNERS[name](rows, mask & False, steps=12)).all()
+
+
+def test_sparse_pca_reaches_scikit_learns_objective_and_finds_the_supports_under_a_mask():
+    generator = np.random.default_rng(0)
+    loadings = np.kron(np.diag([3.0, 2.0, 1.5]), np.ones(8))
+    rows = generator.normal(size=(200, 3)) @ loadings + 0.1 * generator.normal(size=(200, 24))
+    rows -= rows.mean(axis=0)
+    peer = SparsePCA(3, alpha=2, random_state=0).fit(rows)
+    assert sparse_pca(rows, 3, alpha=2).objective == pytest.approx(peer.error_[-1], rel=1e-4)
+    found = sparse_pca(rows, 3, generator.random(rows.shape) < 0.7, alpha=2)
+    np.testing.assert_array_equal(found.loadings != 0, loadings != 0)

@@ -1,0 +1,85 @@
+"""What every method that factorises a matrix promises. A new one needs one row in `METHODS`."""
+
+from functools import partial
+
+import jax
+import numpy as np
+import pytest
+
+from jisrc import lowrank
+from tests.lowrank.planted import plant
+
+METHODS = {
+    "nuclear_norm": lowrank.nuclear_norm,
+    "truncated_nuclear_norm": partial(lowrank.truncated_nuclear_norm, rank=2),
+    "svt": lowrank.svt,
+    "soft_impute": partial(lowrank.soft_impute, alpha=0.3),
+    "one_bit": partial(lowrank.one_bit, alpha=0.3),
+    "svp": partial(lowrank.svp, rank=2),
+    "als": partial(lowrank.als, rank=2, alpha=0.01),
+    "scaled_gd": partial(lowrank.scaled_gd, rank=2, alpha=0.01),
+    "pcp": lowrank.pcp,
+    "godec": partial(lowrank.godec, rank=2, share=0.0),
+    "low_rank_representation": lowrank.low_rank_representation,
+    "nmf": partial(lowrank.nmf, rank=2),
+    "nmf by mu": partial(lowrank.nmf, rank=2, beta_loss=1),
+}
+every_method = pytest.mark.parametrize("name", METHODS)
+
+
+def run(name, *problem, **settings):
+    """The matrix that the method finds, and its status."""
+    found = METHODS[name](*problem, **settings)
+    found = getattr(found, "low", found)
+    return found.codes @ found.atoms if name.startswith("nmf") else found.matrix, found
+
+
+@every_method
+def test_hidden_values_change_nothing_and_nothing_compiles_anew(name, compilations):
+    matrix, mask = plant(positive=True)
+    found, status = run(name, matrix, mask)
+    assert status.converged
+    compilations.clear()
+    for hidden in 1e9, -np.inf, np.nan:
+        np.testing.assert_array_equal(run(name, np.where(mask, matrix, hidden), mask)[0], found)
+    run(name, *plant(positive=True, seed=1), tol=1e-3, max_steps=50)
+    assert not compilations
+
+
+@every_method
+def test_jitted_in_float32_equals_eager(name):
+    problem = plant(positive=True)
+    traced, status = jax.jit(lambda tol, *problem: run(name, *problem, tol=tol))(1e-4, *problem)
+    assert traced.dtype == np.float32
+    assert status.converged == (status.gap <= 1e-4)
+    eager = run(name, *problem, tol=1e-4)[0]
+    assert np.linalg.norm(traced - eager) < 0.02 * np.linalg.norm(eager)
+
+
+@every_method
+def test_empty_rows_and_columns_and_the_zero_matrix(name):
+    matrix, mask = plant(positive=True)
+    mask[3] = mask[:, 4] = False
+    found, status = run(name, matrix, mask)
+    assert np.isfinite(found).all()
+    assert status.converged
+    for problem in (0 * matrix, mask & (name != "one_bit")), (matrix, mask & False):
+        found, status = run(name, *problem)
+        np.testing.assert_allclose(found, 0, atol=1e-8)
+        assert status.converged
+
+
+@every_method
+def test_too_few_steps_says_so(name):
+    status = run(name, *plant(positive=True), max_steps=2)[1]
+    assert status.steps == 2
+    assert not status.converged
+
+
+@pytest.mark.parametrize("name", ["nuclear_norm", "svt", "svp", "pcp", "godec", "nmf"])
+@pytest.mark.parametrize("unit", [2.0**-30, 2.0**30])
+def test_the_unit_changes_nothing(name, unit):
+    matrix, mask = plant(positive=True)
+    np.testing.assert_allclose(
+        run(name, matrix * unit, mask)[0] / unit, run(name, matrix, mask)[0], 1e-3
+    )
