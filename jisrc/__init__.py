@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from jisrc.coding.paper_admm import TwoBlockADMM as TwoBlockADMM
     from jisrc.coding.solution import Solution as Solution
     from jisrc.coding.solve import solve as solve
+    from jisrc.core.sharding import sharded as sharded
+    from jisrc.core.streaming import stream as stream
     from jisrc.recognition.baselines import nearest_neighbour as nearest_neighbour
     from jisrc.recognition.baselines import zero_filled_src as zero_filled_src
     from jisrc.recognition.classify import Classification as Classification
@@ -46,6 +48,8 @@ __all__, __getattr__, __dir__ = _lazily(
         "coding.paper_admm": "PaperADMM TwoBlockADMM",
         "coding.solution": "Solution",
         "coding.solve": "solve",
+        "core.sharding": "sharded",
+        "core.streaming": "stream",
         "recognition.baselines": "nearest_neighbour zero_filled_src",
         "recognition.classify": "Classification classify",
         **dict.fromkeys(["dictionary", "estimators", "lowrank", "recovery", "tuning"], ""),

@@ -42,7 +42,7 @@ def nmf(folder, rank=40):
         NMF(rank, max_iter=1).fit(holed)
         (whole, plain), (masked, slower) = (timed(NMF(rank).fit, part) for part in (rows, holed))
         yield (
-            f"  to tol: {plain:.2f} s in {whole.n_iter_} steps, error {whole.reconstruction_err_:.2f}; "
+            f"  to tol: {plain:.2f} s in {whole.n_iter_} steps; "
             f"with 30% missing {slower / plain:.2f} times as long, in {masked.n_iter_} steps"
         )
 

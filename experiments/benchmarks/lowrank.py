@@ -42,13 +42,13 @@ def robust(folder):
 
 
 def plain_soft_impute(matrix, mask, goal, limit):
-    """With a full SVD, momentum and a falling penalty. It stops when it is told that it is there."""
+    """With a full SVD, momentum and a falling penalty. It is told when it is there."""
     low = before = np.zeros_like(matrix)
     level = np.linalg.norm(mask * matrix, 2)
     for step in range(limit):
-        ahead = low + min(step / (step + 3), 0.65) * (low - before)
+        ahead = low + min(step / (step + 3), 0.9) * (low - before)
         left, values, right = np.linalg.svd(np.where(mask, matrix, ahead))
-        before, low, level = low, left * (values - level).clip(min=0) @ right, 0.9 * level
+        before, low, level = low, left * (values - level).clip(min=0) @ right, 0.95 * level
         if relative(low, matrix) <= goal:
             break
     return low
@@ -57,7 +57,7 @@ def plain_soft_impute(matrix, mask, goal, limit):
 def completion(_):
     matrix, mask = sampled(1000, 10, 0.12)
     known, peer = timed(plain_soft_impute, matrix, mask, 1e-4, 300)
-    for name, settings in [("soft_impute", {"alpha": 5e-3, "tol": 1e-2}), ("als", {"rank": 10})]:
+    for name, settings in [("soft_impute", {"alpha": 3e-3, "tol": 1e-3}), ("als", {"rank": 10})]:
         for _ in range(2):
             found, own = timed(getattr(lowrank, name), matrix, mask, **settings)
         errors = relative(found.matrix, matrix), relative(known, matrix)
@@ -76,7 +76,7 @@ def complete_sparse(fit):
     model, seconds = timed(MatrixCompletion(**fit).fit, entries)
     found = np.sum(model.embedding_[rows[count:]] * model.components_.T[columns[count:]], axis=1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return f"{fit}: {seconds:.0f} s, {peak:.2f} GB, held-out error {relative(found, values[count:]):.1e}"
+    return f"{fit}: {seconds:.0f} s, {peak:.2f} GB, error {relative(found, values[count:]):.1e}"
 
 
 def large(_):

@@ -49,7 +49,8 @@ def compact(folder):
         model = ISRCClassifier(**settings)
         fitting = timed(lambda: model.fit(rows[:7291], labels[:7291]).predict(test[:300]))[1]  # noqa: B023
         accuracy, seconds = timed(model.score, test, labels[7291:])
-        yield f"{settings}: {accuracy:.1%}, fit {fitting:.1f} s, {1e3 * seconds / len(test):.2f} ms a row"
+        each = 1e3 * seconds / len(test)
+        yield f"{settings}: {accuracy:.1%}, fit {fitting:.1f} s, {each:.2f} ms a row"
 
 
 def clustering(folder):

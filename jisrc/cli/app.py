@@ -42,8 +42,15 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the split
 
 
 @app.callback()
-def main() -> None:
+def main(
+    context: typer.Context,
+    shard: Annotated[bool, option("Share the samples among all GPUs or TPUs.", "--shard")] = False,
+) -> None:
     """Classify, complete and clean data with missing entries."""
+    if shard:
+        from jisrc import sharded
+
+        context.with_resource(sharded())
 
 
 @app.command()

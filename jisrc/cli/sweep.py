@@ -14,6 +14,7 @@ from jisrc.report.curves import accuracy_curves
 
 # The summary names the least share that costs no more accuracy than this.
 TOLERATED = 0.02
+UNFINISHED = ".jisrc-unfinished-sweep.npz"
 
 
 def run_sweep(
@@ -40,10 +41,12 @@ def run_sweep(
         repeats=repeats,
         seed=seed,
         progress=session.advance,
+        checkpoint=out / UNFINISHED,
     )
     write_results(out / "sweep.csv", table.columns, table.round(4).itertuples(index=False))
     with replacing(out / "sweep.png") as file:
         accuracy_curves(table, data.path.resolve().name).savefig(file, format="png", dpi=110)
+    (out / UNFINISHED).unlink()
 
     means = table.pivot_table("accuracy", "p", "method")
     session.console.print(accuracy_table(means))

@@ -1,5 +1,6 @@
 """Run engines over a batch: in threads from the host, or inside the caller's trace."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,11 +13,16 @@ from jisrc.coding.dictionary import Dictionary
 from jisrc.coding.engine import Progress, Stage, improve, pending
 from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
-from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks, take_padded
+from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks
 from jisrc.core.compilation import compiled, on_cpu
 from jisrc.core.observed import Observed
 
-_improve = compiled(improve)
+
+def _improve_rows(stage: Stage, atoms: Array, derived: Any, rows: tuple) -> Progress:
+    return improve(stage, atoms, derived, *rows)
+
+
+_improve = compiled(_improve_rows)
 
 
 class HostRun:
@@ -77,13 +83,12 @@ class HostRun:
         derived = self.dictionary.derived(stage.engine.derive, dtype)
         size = size or chunk_size(len(rows), max(atoms.shape))
 
-        def work(part: np.ndarray) -> None:
-            chunk = take_padded((self.problems, self.progress), part, size, dtype)
-            improved = _improve(stage, atoms, derived, *chunk)
+        def store(part: np.ndarray, improved: Progress) -> None:
             for whole, new in zip(*map(jax.tree.leaves, (self.progress, improved)), strict=True):
-                whole[part] = np.asarray(new)[: len(part)]
+                whole[part] = new
 
-        for_each_chunk(work, rows, size, dtype)
+        function = functools.partial(_improve, stage, atoms, derived)
+        for_each_chunk(function, (self.problems, self.progress), rows, size, dtype, store)
 
 
 @compiled
@@ -109,7 +114,7 @@ def _in_turn(shared: tuple[Sequence[Stage], Array], problems: Problem) -> Progre
         def apply(progress: Progress, stage: Stage = stage) -> Progress:
             derived = stage.engine.derive(atoms)
             return map_chunks(
-                lambda chunk: improve(stage, atoms, derived, *chunk),
+                functools.partial(_improve_rows, stage, atoms, derived),
                 (problems, progress),
                 max(atoms.shape),
                 atoms.dtype,

@@ -14,6 +14,7 @@ from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
 from jisrc.core.compilation import eagerly, on_cpu
+from jisrc.core.sharding import current_mesh, on_mesh
 
 # The most numbers that one array of a chunk may hold.
 CHUNK_NUMBERS = 2**22
@@ -21,6 +22,8 @@ CHUNK_NUMBERS = 2**22
 
 def worker_count() -> int:
     """How many chunks run at once."""
+    if (mesh := current_mesh()) is not None:
+        return mesh.size
     if not on_cpu():
         return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
@@ -54,21 +57,36 @@ def take_padded(tree: Any, rows: np.ndarray, size: int, dtype: Any) -> Any:
 
 
 def for_each_chunk(
-    work: Callable[[np.ndarray], None], rows: np.ndarray, size: int, dtype: Any
+    function: functools.partial,
+    tree: Any,
+    rows: np.ndarray,
+    size: int,
+    dtype: Any,
+    store: Callable[[np.ndarray, Any], None],
 ) -> None:
-    """Call `work` on even parts of the ascending `rows`, of at most `size` each, in threads."""
+    """Apply `function` to even parts of the ascending `rows` of `tree`, and `store` each answer.
+
+    A part has at most `size` rows for each thread, or inside `sharded` for each device. `function`
+    is a compiled one with all but its last argument bound.
+    """
     if not len(rows):
         return
-    workers, device = worker_count(), jax.default_device.value
-    parts = min(len(rows), workers * -(-len(rows) // (size * workers)))
+    workers, device, mesh = worker_count(), jax.default_device.value, current_mesh()
+    parts, lock = min(len(rows), workers * -(-len(rows) // (size * workers))), threading.Lock()
+    call: Callable = function
+    if mesh is not None:
+        parts, size = -(-parts // workers), size * workers
+        with eagerly(float):
+            call = on_mesh(mesh, function)
 
-    def scoped(part: np.ndarray) -> None:
+    def work(part: np.ndarray) -> None:
         with eagerly(dtype), jax.default_device(device):
-            work(part)
+            answer = jax.device_get(call(take_padded(tree, part, size, dtype)))
+        with lock:
+            store(part, jax.tree.map(lambda leaf: leaf[: len(part)], answer))
 
-    if parts == 1:
-        return scoped(rows)
-    list(_pool(workers, os.getpid()).map(scoped, np.array_split(rows, parts)))
+    threads = parts > 1 and mesh is None
+    list((_pool(workers, os.getpid()).map if threads else map)(work, np.array_split(rows, parts)))
 
 
 @functools.cache
@@ -78,9 +96,9 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
 
 
 def map_chunks(
-    function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any, most: int = 128
+    function: functools.partial, rows: Any, row_numbers: int, dtype: Any, most: int = 128
 ) -> Any:
-    """Apply a compiled `function` from rows to rows, a chunk at a time.
+    """Apply a `function` from rows to rows, as for `for_each_chunk`, a chunk at a time.
 
     Concrete rows are computed in `dtype` and come back as NumPy arrays.
     """
@@ -88,22 +106,18 @@ def map_chunks(
     if is_traced(rows):
         return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
     size = chunk_size(count, row_numbers, most)
-    results, lock = list[Any](), threading.Lock()
+    results = list[Any]()
 
-    def work(part: np.ndarray) -> None:
-        answer = jax.device_get(function(take_padded(rows, part, size, dtype)))
-        with lock:
-            if not results:
-                results.append(
-                    jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), answer)
-                )
+    def store(part: np.ndarray, answer: Any) -> None:
+        if not results:
+            results.append(jax.tree.map(lambda a: np.empty((count, *a.shape[1:]), a.dtype), answer))
         for whole, new in zip(*map(jax.tree.leaves, (results, answer)), strict=True):
-            whole[part[0] : part[-1] + 1] = new[: min(len(part), count)]
+            whole[part[0] : part[-1] + 1] = new[:count]
 
     if not count:
         # One blank row gives the results their shapes.
         rows = jax.tree.map(lambda leaf: np.zeros((1, *leaf.shape[1:]), leaf.dtype), rows)
-    for_each_chunk(work, np.arange(max(count, 1)), size, dtype)
+    for_each_chunk(function, rows, np.arange(max(count, 1)), size, dtype, store)
     return results[0]
 
 
@@ -123,7 +137,7 @@ def equal_rows(flags: np.ndarray, size: int) -> list[np.ndarray]:
     return [rows for rows in (groups, order[5 * lengths < size, None]) if len(rows)]
 
 
-def map_samples(function: Callable[[Any], Any], rows: Any, row_numbers: int, dtype: Any) -> Any:
+def map_samples(function: functools.partial, rows: Any, row_numbers: int, dtype: Any) -> Any:
     """`map_chunks` for arrays with one last axis and any number of batch axes, or none."""
     batch = jax.tree.leaves(rows)[0].shape[:-1]
     flat = jax.tree.map(lambda leaf: leaf.reshape(-1, leaf.shape[-1]), rows)

@@ -20,7 +20,7 @@ from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
 
 # A batch's weight grows as this power of its number, since early codes used poor atoms.
 FORGETTING = 6.0
-ADMM_STEPS, RENEWAL = 12, 10
+ADMM_STEPS, RENEWAL = 20, 10
 
 
 class State(NamedTuple):
@@ -35,24 +35,31 @@ class State(NamedTuple):
 def rough_codes(atoms: Array, rows: Observed, alpha: Array, positive: Array) -> Array:
     """The Lasso's codes after a few steps of ADMM, which is near enough for the atoms to learn.
 
-    A hidden entry takes the last step's fit, so that all rows share one inverse.
+    A hidden entry takes the last step's fit, so that all rows share one inverse. Complete rows
+    come with no mask.
     """
-    rho, wide = jnp.clip(7 * alpha, 0.01, 3), len(atoms) > atoms.shape[1]
+    rho, wide = jnp.clip(20 * alpha, 0.01, 5), len(atoms) > atoms.shape[1]
     inverse = shifted_inverse(atoms.T @ atoms if wide else atoms @ atoms.T, rho)
     back = inverse @ atoms.T if wide else atoms.T @ inverse
+    first, shortcut = rows.values @ back, rows.mask is None and len(atoms) < 2 * atoms.shape[1]
+    round_trip = atoms @ back if shortcut else None
 
     def shrink(values: Array) -> Array:
         return jnp.maximum(soft_threshold(values, alpha / rho), jnp.where(positive, 0, -jnp.inf))
 
     def step(_: Array, carry: tuple[Array, Array]) -> tuple[Array, Array]:
         (point, filled), codes = carry, shrink(carry[0])
+        if shortcut:
+            return point + 1.7 * (codes - point + first - (2 * codes - point) @ round_trip), filled
         residual = filled - (2 * codes - point) @ atoms
         move = residual @ back
-        left = rho * residual @ inverse if wide else residual - move @ atoms
-        return point + 1.7 * (codes - point + move), rows.fill(filled - left)
+        if rows.mask is not None:
+            filled = rows.fill(
+                filled - (rho * residual @ inverse if wide else residual - move @ atoms)
+            )
+        return point + 1.7 * (codes - point + move), filled
 
-    start = jnp.zeros((len(rows.mask), len(atoms)), atoms.dtype), rows.values
-    return shrink(lax.fori_loop(0, ADMM_STEPS, step, start)[0])
+    return shrink(lax.fori_loop(1, ADMM_STEPS, step, (1.7 * first, rows.values))[0])
 
 
 @compiled
@@ -60,16 +67,16 @@ def online_step(state: State, rows: Observed, alpha: Array, positive: Array) -> 
     """Code `rows`, add them to the sums with the fit in their holes, and update each atom."""
     codes = rough_codes(state.atoms, rows, alpha, positive)
     fit, steps = codes @ state.atoms, state.steps + 1
+    filled = rows.values if rows.mask is None else rows.fill(fit)
     memory = (1 - 1 / steps) ** FORGETTING
     gram = memory * state.gram + codes.T @ codes
-    cross = memory * state.cross + codes.T @ rows.fill(fit)
+    cross = memory * state.cross + codes.T @ filled
 
     def project(atom: Array, _: Array) -> Array:
         return into_ball(jnp.where(positive, jnp.maximum(atom, 0), atom))
 
     def renewed(state: State) -> State:
-        residuals = rows.restrict(rows.values - fit)
-        atoms, new = renew(state.atoms, jnp.diagonal(gram), residuals, positive)
+        atoms, new = renew(state.atoms, jnp.diagonal(gram), filled - fit, positive)
         kept = jnp.where(new[:, None] | new, 0, gram)
         # The sums are left as if the old atoms' part had never been in the rows.
         rest = jnp.where(new[:, None], 0, cross - (gram - kept) @ state.atoms)
@@ -96,10 +103,11 @@ class Learner:
     def learn(self, rows: Observed, batches: Any, size: int) -> "Learner":
         """Take a step on each batch, which lists up to `size` of the `rows` in ascending order."""
         state, alpha = self.state, np.float32(self.alpha / self.unit)
+        whole = rows.mask.all()
         with eagerly(np.float32):
             for batch in batches:
                 some = rows.take(batch)
-                some = some._replace(values=some.values / self.unit)
+                some = Observed(some.values / self.unit, None if whole else some.mask)
                 some = take_padded(some, np.arange(len(batch)), size, np.float32)
                 state = online_step(state, some, alpha, self.positive)
         if not np.isfinite(state.cross).all():

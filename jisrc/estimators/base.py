@@ -1,5 +1,6 @@
 """What all estimators share: reading rows, working through them in blocks, and warning."""
 
+import functools
 import warnings
 from collections.abc import Callable
 from numbers import Integral, Real
@@ -13,6 +14,7 @@ from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from jisrc.core.observed import Observed, observe
+from jisrc.core.streaming import BLOCK_NUMBERS, stream
 from jisrc.recognition.completion import SWEEPS, fill_training_rows
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
@@ -20,8 +22,6 @@ from jisrc.recognition.scaling import tame_outliers
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 COUNT = Interval(Integral, 1, None, closed="left")
-# The most numbers in a block's rows, or in its codes.
-BLOCK_NUMBERS = 2**22
 
 
 def like(X: Any, array: np.ndarray) -> Any:
@@ -117,9 +117,11 @@ class MaskedEstimator(RowReader):
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
         """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""
         check_is_fitted(self)
-        X = self._read(X)
+        # A memory map is read a block at a time, where checking it whole might copy it.
+        X = X if isinstance(X, np.memmap) and X.ndim == 2 and len(X) else self._read(X)
+        read = self._rows if isinstance(X, np.memmap) else functools.partial(observe, name="X")
         size = max(BLOCK_NUMBERS // max(self.model_.rows.shape), 64)
-        blocks = [work(observe(X[at : at + size], name="X")) for at in range(0, len(X), size)]
+        blocks = stream(lambda block: work(read(block)), X, rows=size)
         *results, gap = map(np.concatenate, zip(*blocks, strict=True))
         if (failed := ~(gap <= self.tol)).any():
             warnings.warn(

@@ -8,7 +8,8 @@ from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed, observe
-from jisrc.estimators.base import BLOCK_NUMBERS, COUNT, NOT_NEGATIVE, RowReader, like
+from jisrc.core.streaming import BLOCK_NUMBERS
+from jisrc.estimators.base import COUNT, NOT_NEGATIVE, RowReader, like
 from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, complete
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
 from jisrc.lowrank.folding import fold_in, logistic

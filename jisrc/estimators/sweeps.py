@@ -1,5 +1,6 @@
 """How a classifier's accuracy falls as more of each row is hidden."""
 
+import os
 import warnings
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from sklearn.base import clone
 
 from jisrc.core.arrays import check_count
+from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.observed import observe
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import Progress, assign_folds
@@ -17,6 +19,7 @@ from jisrc.tuning.sweeps import SHARES
 
 # So many held-out rows are classified for each share and repeat; a few rows come several times.
 SAMPLES = 200
+METHODS = "ISRC", "Nearest neighbour"
 
 
 def sweep(
@@ -29,18 +32,23 @@ def sweep(
     repeats: int = 3,
     seed: int = 0,
     progress: Progress = lambda *_: None,
+    checkpoint: str | os.PathLike | None = None,
 ) -> pd.DataFrame:
     """The `accuracy` of the classifier and of the nearest neighbour, for each `p` and `repeat`.
 
     Each repeat fits a clone to all but one of five or more folds, and keeps each known entry of the
     rows left out with probability p. Unlike `tuning.sweep` it takes rows with holes, in any units.
+    The file `checkpoint` keeps the finished repeats, and the same call goes on from them.
     """
     check_count("repeats", repeats)
     X, labels = clone(classifier)._read_labelled(X, y)
-    shares, generator, results = check_shares(p), np.random.default_rng(seed), list[tuple]()
+    shares, generator = check_shares(p), np.random.default_rng(seed)
     folds = assign_folds(labels, groups, max(repeats, 5), generator)
     chosen = np.unique(folds)[:repeats]
-    for repeat, fold in enumerate(chosen):
+    job = X, labels, folds, shares, seed, type(classifier), classifier.get_params()
+    saved = Checkpoint(checkpoint, (len(chosen), len(shares), len(METHODS)), *job)
+    for repeat in np.flatnonzero(~saved.done).tolist():
+        fold, generator, scores = chosen[repeat], np.random.default_rng([seed, repeat]), []
         kept, held = (
             folds != fold,
             np.resize(generator.permutation(np.flatnonzero(folds == fold)), SAMPLES),
@@ -57,7 +65,10 @@ def sweep(
                 warnings.filterwarnings("ignore", "Rows .* have no usable entry")
                 own = fitted.predict(samples)
             nearest = nearest_neighbour(atoms, labels[kept], *scaling.apply(observe(samples)))
-            for method, found in [("ISRC", own), ("Nearest neighbour", nearest)]:
-                results.append((method, share, repeat, np.mean(found == labels[held])))
-            progress(len(results) // 2, len(chosen) * len(shares))
-    return pd.DataFrame(results, columns=["method", "p", "repeat", "accuracy"])
+            scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
+            progress(repeat * len(shares) + len(scores), len(chosen) * len(shares))
+        saved.keep(repeat, scores)
+    index = pd.MultiIndex.from_product(
+        [range(len(chosen)), shares, METHODS], names=["repeat", "p", "method"]
+    )
+    return pd.DataFrame({"accuracy": saved.results.ravel()}, index).swaplevel(0, 2).reset_index()

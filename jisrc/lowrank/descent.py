@@ -100,7 +100,9 @@ class Descent(Method):
             old,
             jnp.where(onward, momentum, 1),
             jnp.where(good, jnp.maximum(0.9 * state.curvature, 1.1 * met), 1.5 * met),
-            jnp.where(good & (gap < 0.05), 0.6 * level, level),
+            jnp.where(
+                good & (state.curvature * norm(move) < 0.01 * norm(pull)), 0.6 * level, level
+            ),
             state.floor,
             jnp.where(good & arrived, gap, jnp.maximum(gap, 1)),
         )

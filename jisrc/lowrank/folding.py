@@ -83,13 +83,19 @@ def fold_in(
 
 
 class Prior(NamedTuple):
-    """Up to 1,024 complete rows, whose principal components fill the holes of others."""
+    """From 128 to 1,024 complete rows, whose principal components fill the holes of others."""
 
     rows: np.ndarray
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Prior":
-        return cls(rows[np.random.default_rng(0).permutation(len(rows))[:1024]])
+        return cls(
+            rows[
+                np.random.default_rng(0).permutation(len(rows))[
+                    : max(min(2**19 // rows.shape[1], 1024), 128)
+                ]
+            ]
+        )
 
     def fill(self, samples: Observed) -> np.ndarray:
         """The mean given the observed entries, by probabilistic PCA on standard scores."""

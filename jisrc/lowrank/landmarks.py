@@ -19,12 +19,15 @@ def rbf(gamma: float) -> Kernel:
     """exp(−gamma ‖first − second‖²)."""
 
     def kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        # Far from the origin the squares would cancel.
-        centre = second.mean(axis=0)
-        first, second = first - centre, second - centre
-        values = first @ (2 * gamma * second).T
-        values -= gamma * np.einsum("ij,ij->i", first, first)[:, None]
-        values -= gamma * np.einsum("ij,ij->i", second, second)
+        squares = np.einsum("ij,ij->i", second, second)
+        if gamma * squares.max() > 1e3:
+            # So far from the origin, the squares would cancel.
+            first, second = first - second[0], second - second[0]
+            squares = np.einsum("ij,ij->i", second, second)
+        values = first @ second.T
+        values -= squares / 2
+        values -= (squares if first is second else np.einsum("ij,ij->i", first, first))[:, None] / 2
+        values *= 2 * gamma
         return np.exp(np.minimum(values, 0, out=values), out=values)
 
     return kernel
@@ -59,7 +62,7 @@ def choose_landmarks(
     if selection == "uniform" or count >= len(rows):
         return order[:count]
     some = order[: max(CANDIDATES, 4 * count)]
-    gram = kernel(rows[some], rows[some])
+    gram = kernel(*[rows[some]] * 2)
     if selection == "leverage":
         left, values = randomized_svd(gram, rank=-(-count // 2), steps=1, seed=generator)[:2]
         return some[sample(left**2 @ (values > 1e-6 * values[0]), count, generator)]
@@ -98,7 +101,8 @@ def nystroem(
     check_selection(selection)
     rows, generator = filled(rows, mask, seed), np.random.default_rng(seed)
     index = choose_landmarks(rows, kernel, n_landmarks, selection, generator)
-    inner, eps = kernel(rows[index], rows[index]).astype(float), np.finfo(rows.dtype).eps
+    marks = rows[index]
+    inner, eps = kernel(marks, marks).astype(float), np.finfo(rows.dtype).eps
     if rank is None or 2 * rank >= len(index):
         check_count("rank", 1 if rank is None else rank)
         values, vectors = (part[..., ::-1][..., :rank] for part in np.linalg.eigh(inner))
@@ -107,7 +111,7 @@ def nystroem(
     # Repeated landmarks leave values that are only rounding, and get features that are zero.
     kept = values > 8 * eps * len(index) ** 0.5 * values[0]
     mapping = vectors * kept / np.sqrt(np.where(kept, values, 1))
-    found = Landmarks(index, rows[index], mapping)
+    found = Landmarks(index, marks, mapping)
     if optimal:
         basis, sizes, turn = np.linalg.svd(found.features(kernel, rows), full_matrices=False)
         parts = _blocks(len(rows), len(rows))

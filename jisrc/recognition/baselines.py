@@ -1,5 +1,6 @@
 """The two classifiers with which the paper compares ISRC."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -25,7 +26,7 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
     atoms = dictionary.on_device(dtype, observed)
     nearest = map_samples(
-        lambda rows: nearest_atoms(atoms, rows), observed, max(atoms.shape), dtype
+        functools.partial(nearest_atoms, atoms), observed, max(atoms.shape), dtype
     )
     xp = namespace(nearest)
     index = xp.where(

@@ -1,5 +1,6 @@
 """ISRC: code a sample, then choose the class that rebuilds its observed entries best."""
 
+import functools
 from typing import Any
 
 from jisrc.coding.dictionary import Dictionary, prepare
@@ -66,6 +67,10 @@ def classify(
     )
 
 
+def _evidence(atoms: Array, blocks: Array, ends: Array, rows: tuple) -> tuple[Array, Array]:
+    return class_evidence(atoms, blocks, ends, *rows)
+
+
 def weigh_classes(
     dictionary: Dictionary, classes: Classes, observed: Observed, codes: Array
 ) -> tuple[Array, Array]:
@@ -73,7 +78,7 @@ def weigh_classes(
     atoms = dictionary.on_device(codes.dtype, observed, codes)
     blocks = classes.blocks()
     return map_samples(
-        lambda rows: class_evidence(atoms, *blocks, *rows),
+        functools.partial(_evidence, atoms, *blocks),
         (observed, codes),
         max(atoms.shape),
         codes.dtype,

@@ -14,6 +14,7 @@ from jisrc.coding.solve import choose_solver, observe_for, on_device, pose, solv
 from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_shape
 from jisrc.core.compilation import compiled
+from jisrc.core.sharding import current_mesh, over_rows, replicated
 from jisrc.recognition.classes import read_labels
 from jisrc.tuning import losses
 from jisrc.tuning.descent import Parameters
@@ -130,27 +131,29 @@ class Fold:
 
     def converged(self, learned: Parameters, fixed: Parameters, gradient: bool) -> Any:
         codes = self.optimal_codes(float((fixed | learned)["tau"]))
-        function = _compile(_converged_loss, self.loss, gradient)
+        function = _compile(_converged_loss, self.loss, gradient, current_mesh())
         return function(learned, fixed, self.atoms, self.blocks, self.rows[1], codes)
 
     def unrolled(
         self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool
     ) -> Any:
         derived = self.dictionary.derived(self.engine.derive, self.atoms.dtype)
-        function = _compile(_unrolled_loss, self.loss, gradient)
+        function = _compile(_unrolled_loss, self.loss, gradient, current_mesh())
         return function(
             learned, fixed, self.atoms, self.blocks, self.rows, chosen, self.engine, derived
         )
 
 
 @functools.lru_cache(maxsize=16)
-def _compile(function: Any, loss: Loss, gradient: bool) -> Any:
-    bound = functools.partial(function, loss)
-    return compiled(jax.value_and_grad(bound) if gradient else bound)
+def _compile(function: Any, loss: Loss, gradient: bool, mesh: Any) -> Any:
+    bound = functools.partial(function, loss, mesh)
+    program = compiled(jax.value_and_grad(bound) if gradient else bound)
+    return lambda *arguments: jax.device_get(program(*replicated(mesh, arguments)))
 
 
 def _converged_loss(
     loss: Loss,
+    mesh: Any,
     learned: Parameters,
     fixed: Parameters,
     atoms: Array,
@@ -161,13 +164,17 @@ def _converged_loss(
     tau, temperature = map((fixed | learned).get, ("tau", "temperature"))
     model = Model(atoms, blocks, tau, temperature)
     penalty = jnp.full(len(codes), 0.5 / model.tau, atoms.dtype)
-    return loss(
-        as_optimum(codes.astype(atoms.dtype), atoms, batch.observed, penalty, None), batch, model
-    )
+
+    def optimum(atoms: Array, rows: tuple) -> Array:
+        return as_optimum(rows[0], atoms, rows[1], rows[2], None)
+
+    rows = codes.astype(atoms.dtype), batch.observed, penalty
+    return loss(over_rows(mesh, optimum, (atoms,), rows), batch, model)
 
 
 def _unrolled_loss(
     loss: Loss,
+    mesh: Any,
     learned: Parameters,
     fixed: Parameters,
     atoms: Array,
@@ -181,7 +188,8 @@ def _unrolled_loss(
     model = Model(atoms, blocks, settings.pop("tau"), settings.pop("temperature"))
     problems, batch = jax.tree.map(lambda leaf: leaf[chosen], rows)
     problems = problems._replace(penalty=jnp.full_like(problems.penalty, 0.5 / model.tau))
-    return loss(unrolled(engine, atoms, derived, settings, problems).codes, batch, model)
+    found = over_rows(mesh, unrolled, (engine, atoms, derived, settings), problems)
+    return loss(found.codes, batch, model)
 
 
 @compiled

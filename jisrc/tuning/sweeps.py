@@ -1,7 +1,7 @@
 """Accuracy and completion error against the observed share p, over random splits and masks."""
 
 import functools
-import itertools
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,8 @@ from jisrc.coding.dictionary import complete_rows, prepare
 from jisrc.coding.solve import DEFAULT_TAU, choose_solver, pose
 from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_count, check_number
-from jisrc.core.batching import chunk_size, for_each_chunk, take_padded
+from jisrc.core.batching import chunk_size, for_each_chunk
+from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe
@@ -42,6 +43,7 @@ def sweep(
     paper_scaling: bool = False,
     seed: int = 0,
     progress: Callable[[int, int], Any] | None = None,
+    checkpoint: str | os.PathLike | None = None,
 ) -> "pd.DataFrame":
     """Split complete labelled `rows`, hide entries of the test rows, and score each method.
 
@@ -57,6 +59,7 @@ def sweep(
         paper_scaling: Scale a test row by its true norm, as the paper does. That looks at hidden
             entries, so by default its norm is estimated from the observed ones.
         progress: Called with the chunks done and their total.
+        checkpoint: A file that keeps finished chunks. The same call goes on from them.
 
     Returns:
         One row for each method, p and repeat, with `accuracy`, `completion_error` (the norm of the
@@ -95,18 +98,20 @@ def sweep(
     total = repeats * groups
     size = min(chunk_size(total, numbers * grouped.shape[1]), -(-total // 2))
     trials = _trials(methods, paper_scaling, tuple(of_row[train[0]]), tuple(of_row[test[0]]))
-    scores, done = np.empty((total, grouped.shape[1], len(methods), 3)), itertools.count(1)
+    job = rows, of_row, shares, seeds, methods, float(tau), train_share, solver, paper_scaling
+    saved = Checkpoint(checkpoint, (total, grouped.shape[1], len(methods), 3), *job)
     with eagerly(np.float32):
-        shared = jax.device_put(rows), float(tau), choose_solver(solver)
+        function = functools.partial(
+            trials, jax.device_put(rows), float(tau), choose_solver(solver)
+        )
 
-    def work(part: np.ndarray) -> None:
-        scores[part] = np.asarray(trials(*shared, *take_padded(units, part, size, np.float32)))[
-            : len(part)
-        ]
-        for _ in part if progress else ():
-            progress(next(done), total)  # type: ignore[misc]
+    def store(part: np.ndarray, scores: np.ndarray) -> None:
+        saved.keep(part, scores)
+        for left in range(len(part), 0, -1) if progress else ():
+            progress(saved.done.sum() + 1 - left, total)  # type: ignore[misc]
 
-    for_each_chunk(work, np.arange(total), size, np.float32)
+    for_each_chunk(function, units, np.flatnonzero(~saved.done), size, np.float32, store)
+    scores = saved.results
     kept = scores.reshape(repeats, -1, len(methods), 3)[:, : len(shares)].transpose(2, 1, 0, 3)
     index = pd.MultiIndex.from_product(
         [methods, shares, range(repeats)], names=["method", "p", "repeat"]
@@ -169,4 +174,5 @@ def _trials(
         return jnp.stack([scores[method] for method in methods])
 
     over_p = jax.vmap(trial, (None, None, None, None, None, None, 0))
-    return compiled(jax.vmap(over_p, (None, None, None, 0, 0, 0, 0)))
+    over_units = jax.vmap(over_p, (None, None, None, 0, 0, 0, 0))
+    return compiled(lambda rows, tau, solver, units: over_units(rows, tau, solver, *units))
