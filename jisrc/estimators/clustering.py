@@ -18,6 +18,8 @@ from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.sketching import filled
 
 MOST_ROWS = 10_000
+# A sparse code links its row to so many others. Its small entries cross between the clusters.
+LINKS = 4
 
 
 class LowRankClustering(ClusterMixin, RowReader):
@@ -88,7 +90,9 @@ class LowRankClustering(ClusterMixin, RowReader):
                 warn_of_failures(found),
                 int(found.steps.max(initial=1)),
             )
-            sizes = np.abs(unit_rows(found.codes))
+            sizes = np.abs(found.codes)
+            sizes *= sizes >= np.sort(sizes)[:, -LINKS:][:, :1]
+            sizes /= sizes.max(axis=1, keepdims=True).clip(min=1e-300)
             self.affinity_matrix_ = sizes + sizes.T
         self.labels_ = self._cut(self.affinity_matrix_, seed)
         return self
