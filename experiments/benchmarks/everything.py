@@ -1,6 +1,6 @@
 """Time each public function and estimator: its first call, a later one, and ten times the rows.
 
-python -m experiments.benchmarks.everything [--rows 200] [--only omp NMF]
+python -m experiments.benchmarks.everything [--rows 100] [--only omp NMF]
 
 The data is planted, with a little noise and 30% missing. First calls share one process, so one
 that follows a method with the same engine may find part of its work compiled.
@@ -78,9 +78,22 @@ def calls():
     found |= {"nmf, anls": nmf(solver="anls"), "nmf, Kullback-Leibler": nmf(beta_loss=1)}
     for name in "semi", "robust", "graph", "orthogonal", "projective", "concept", "convex":
         found[f"nmf, {name}"] = nmf(variant=name, whole=name in ("projective", "concept", "convex"))
-    for name in "ISRCClassifier ISRCClassifierCV ISRCImputer MatrixCompletion RobustPCA".split():
+    for name in [
+        "ISRCClassifier",
+        "ISRCClassifierCV",
+        "ISRCImputer",
+        "MatrixCompletion",
+        "RobustPCA",
+    ]:
         found[name] = estimator(getattr(estimators, name)())
-    for name in "DictionaryLearning LowRankClustering NMF Nystroem CUR TruncatedSVD".split():
+    for name in [
+        "DictionaryLearning",
+        "LowRankClustering",
+        "NMF",
+        "Nystroem",
+        "CUR",
+        "TruncatedSVD",
+    ]:
         size = {"n_components": RANK} if name == "Nystroem" else {}
         found[name] = estimator(getattr(estimators, name)(*[RANK] * (not size), **size))
     return found
@@ -88,14 +101,16 @@ def calls():
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200)
+    parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--only", nargs="+", choices=calls(), default=list(calls()))
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     small, large = Data(options.rows), Data(10 * options.rows)
     print("| Call | First | Later | Ten times the rows, first |\n|---|---|---|---|")
     for name in options.only:
-        results, seconds = zip(*(timed(calls()[name], d) for d in (small, small, large)), strict=True)
+        results, seconds = zip(
+            *(timed(calls()[name], d) for d in (small, small, large)), strict=True
+        )
         flags = [getattr(getattr(r, "low", r), "converged", True) for r in results]
         remark = "" if all(map(np.all, flags)) else " (not all converged)"
         print(f"| `{name}`{remark} | " + " | ".join(f"{s:.2g}" for s in seconds) + " |", flush=True)

@@ -16,7 +16,7 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     source = table.open(None, session)
     if isinstance(source, TableSource):
         source.check_output(out)
-        source.pass_over_text()
+        source.for_filling()
     values = Source.read_all(source, session.advance).values
     holes = np.isnan(values)
     if not (known := ~holes.all(axis=0)).any():
@@ -24,6 +24,8 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     if not known.all():
         session.tell(f"{np.sum(~known):,} columns have no value at all, and stay empty.")
     session.begin("Fitting")
+    # With no column that varies there are no neighbours to find.
+    low_rank |= not (np.fmax.reduce(values) > np.fmin.reduce(values)).any()
     model = (MatrixCompletion if low_rank else ISRCImputer)(random_state=seed)
     if count := holes[:, known].sum():
         model.fit(values[:, known], **({} if low_rank else {"progress": session.advance}))

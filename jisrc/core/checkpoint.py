@@ -32,8 +32,11 @@ class Checkpoint:
                     job_there, results, done = file["job"], file["results"], file["done"]
             except Exception as error:
                 raise ValueError(f"{path} is no checkpoint; remove it or name another") from error
-            if job_there == self.job:
-                self.results, self.done = results, done
+            if job_there != self.job:
+                raise ValueError(
+                    f"{path} holds work on other data or settings; remove it to start anew"
+                )
+            self.results, self.done = results, done
 
     def keep(self, parts: Any, results: Any) -> None:
         self.results[parts], self.done[parts] = results, True

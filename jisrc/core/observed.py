@@ -27,6 +27,16 @@ class Observed(NamedTuple):
         counts = self.mask.sum(axis=0).clip(min=1).astype(self.values.dtype)
         return (self.values / counts).sum(axis=0)
 
+    def column_sizes(self) -> Array:
+        """The root mean square of each column's observed entries, without overflow."""
+        largest = abs(self.values).max(axis=0)
+        shares = self.values / (largest + (largest == 0))
+        return largest * Observed(shares**2, self.mask).column_means() ** 0.5
+
+    def centred(self) -> "Observed":
+        """Less the columns' means."""
+        return Observed(self.restrict(self.values - self.column_means()), self.mask)
+
     def typical_size(self) -> Array:
         """The root mean square of the observed entries, without overflow; 1 if all are zero."""
         xp = namespace(self)

@@ -132,7 +132,7 @@ def online_learning(
         rows: (rows, features). NaN is missing.
         n_atoms: How many; or an earlier result, to go on from it with its `alpha` and `positive`.
         mask: True where an entry is observed.
-        alpha: By default the observed share times the entries' root mean square, and a
+        alpha: By default the observed share times the columns' typical deviation, and a
             third of that if `positive`, as such atoms are more alike.
         positive: Whether codes and atoms must not be negative: non-negative sparse coding.
         steps: How many batches to learn from.
@@ -145,9 +145,13 @@ def online_learning(
     learner, (count, features) = n_atoms, observed.mask.shape
     if not isinstance(learner, Learner):
         check_count("n_atoms", learner)
-        size = float(observed.take(slice(None, None, 1 + count // 10_000)).typical_size())
+        some = observed.take(slice(None, None, 1 + count // 10_000))
+        size = float(some.typical_size())
+        spread = float(np.clip(some.centred().typical_size(), 1e-3 * size, size))
         alpha = (
-            size * (observed.mask.mean() or 1) / (3 if positive else 1) if alpha is None else alpha
+            spread * (observed.mask.mean() or 1) / (3 if positive else 1)
+            if alpha is None
+            else alpha
         )
         check_number("alpha", alpha)
         atoms = first_atoms(observed, learner, generator, positive).astype(np.float32)

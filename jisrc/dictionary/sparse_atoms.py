@@ -23,6 +23,7 @@ class Components(NamedTuple):
     objective: Array
     gap: Array
     steps: Array = 0
+    converged: Array = False
 
 
 def sparse_pca_step(rows: Observed, alpha: Array, state: Components) -> Components:
@@ -78,5 +79,5 @@ def sparse_pca(
     start = padded(principal_factors(observed.values, n_atoms), n_atoms, observed.mask.shape[1])
     with eagerly(float):
         found = _run(observed, np.float64(alpha / unit), start, tol, max_steps)
-    scores, loadings, objective, gap, steps = map(np.asarray, found)
-    return Components(scores, loadings * unit, objective * unit**2, gap, steps)
+    scores, loadings, objective, gap, steps, _ = map(np.asarray, found)
+    return Components(scores, loadings * unit, objective * unit**2, gap, steps, gap <= tol)

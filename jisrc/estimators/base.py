@@ -53,7 +53,7 @@ class RowReader(BaseEstimator):
             X = np.ma.filled(X.astype(float), np.nan)
         elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
             X = X.mask(X.isna(), np.nan)
-        options |= {"dtype": self._types, "ensure_all_finite": "allow-nan"}
+        options = {"dtype": self._types, "ensure_all_finite": "allow-nan"} | options
         options["ensure_min_samples"] = self._fewest_rows if fitting else 1
         with np.errstate(invalid="ignore"):
             return validate_data(self, X, *y, reset=fitting, **options)

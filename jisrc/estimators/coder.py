@@ -126,7 +126,7 @@ class DictionaryLearning(FactorEstimator):
 
     Attributes:
         components_: The atoms, as rows of unit norm.
-        alpha_: The penalty in use.
+        alpha_: The penalty that the online methods use.
         mean_: What is subtracted from each row: zero, except for "sparse_pca".
     """
 
@@ -159,7 +159,7 @@ class DictionaryLearning(FactorEstimator):
         """Learn the atoms anew."""
         rows = self._rows(X, fitting=True)
         count = self.n_components or self.n_features_in_
-        self.mean_, self.alpha_ = np.zeros(self.n_features_in_), self.alpha
+        self.mean_ = np.zeros(self.n_features_in_)
         if self.method == "ksvd":
             self.n_iter_ = self.max_iter or 40
             options: Any = {"n_nonzero_coefs": self.n_nonzero_coefs, "steps": self.n_iter_}
@@ -170,7 +170,8 @@ class DictionaryLearning(FactorEstimator):
             found = learning.sparse_pca(
                 centred, count, rows.mask, alpha=self.alpha, max_steps=limit
             )
-            self.components_, self.n_iter_ = unit_rows(found.loadings), int(found.steps)
+            self.components_ = unit_rows(found.loadings)
+            self._note_status(found)
         else:
             self._learn(rows, count, self.max_iter or 1000)
         return self
@@ -203,7 +204,11 @@ class DictionaryLearning(FactorEstimator):
         """The rows that the codes `X` stand for."""
         return super().inverse_transform(X) + self.mean_
 
-    def _code(self, rows: Observed) -> np.ndarray:
+    def _code_to_complete(self, rows: Observed) -> np.ndarray:
+        """The penalty that atoms are learned with would shrink the filled values."""
+        return self._code(rows, 0.1)
+
+    def _code(self, rows: Observed, share: float = 1.0) -> np.ndarray:
         check_is_fitted(self)
         atoms, positive = self.components_, self.method == "nonnegative"
         if self.method == "sparse_pca":
@@ -215,5 +220,5 @@ class DictionaryLearning(FactorEstimator):
                 METHODS["omp"](atoms, *rows, n_nonzero_coefs=self.n_nonzero_coefs)
             )
         return warn_of_failures(
-            METHODS["lasso"](atoms, *rows, alpha=self.alpha_, positive=positive)
+            METHODS["lasso"](atoms, *rows, alpha=share * self.alpha_, positive=positive)
         )

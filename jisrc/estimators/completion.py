@@ -27,8 +27,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         alpha: The weight of the nuclear norm, likewise.
         noise: For "nuclear_norm", the norm that the misfit may have.
         side: For "als", features with a row for each column of `X`.
-        scale: Whether to centre each column and divide it by its spread. By default that is done
-            for a dense `X` if none of the settings above is given.
+        scale: Whether to bring the columns to one size, and with no `rank` to centre them. That is
+            the default for a dense `X`, unless `alpha`, `noise` or `side` is given or the method is
+            "nuclear_norm", "svt" or "one_bit".
         tol: The gap at which to stop. By default the method sets it.
         max_iter: The most steps.
         random_state: Of the entries that are held out.
@@ -89,7 +90,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         """Find the factors."""
         X = self._matrix(X, fitting=True)
         settings = {name: getattr(self, name) for name in ("rank", "alpha", "noise", "side")}
-        self.scaling_ = self._scaling(X, any(value is not None for value in settings.values()))
+        self.scaling_ = self._scaling(
+            X, any(settings[name] is not None for name in list(settings)[1:])
+        )
         if not is_sparse(X):
             rows = observe(X, name="X")
             rows = (
@@ -115,10 +118,11 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
             if len(seen) != 2:
                 raise ValueError(f"one_bit needs two distinct observed values, got {len(seen)}")
             return Scaling(seen.mean() * ones, np.ptp(seen) / 2 * ones, ones > 0)
-        by_default = not (settled or is_sparse(X)) and self.method == "auto"
+        by_default = not (settled or is_sparse(X) or self.method in ("nuclear_norm", "svt"))
         if not (by_default if self.scale is None else self.scale):
             return Scaling(0 * ones, ones, ones > 0)
-        return standard_scores(tame_outliers(observe(X, name="X")))
+        # Centring would add to a rank that the user has named.
+        return standard_scores(tame_outliers(observe(X, name="X")), self.rank is None)
 
     def transform(self, X: Any) -> np.ndarray:
         """`X`, dense, with its missing entries filled in and the others exactly as they were.

@@ -23,6 +23,9 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
     def _code(self, rows: Observed) -> np.ndarray:
         raise NotImplementedError
 
+    def _code_to_complete(self, rows: Observed) -> np.ndarray:
+        return self._code(rows)
+
     def transform(self, X: Any) -> np.ndarray:
         """Each row's codes, from its observed entries."""
         check_is_fitted(self)
@@ -31,7 +34,7 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
     def inverse_transform(self, X: Any) -> np.ndarray:
         """The rows that the codes `X` stand for."""
         check_is_fitted(self)
-        codes, atoms = check_array(X), self.components_
+        codes, atoms = check_array(X, ensure_min_features=0), self.components_
         if codes.shape[1] != len(atoms):
             raise ValueError(
                 f"X has {codes.shape[1]} codes in a row, but there are {len(atoms)} atoms"
@@ -42,4 +45,4 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
         """`X` with its missing entries filled in, and the others exactly as they were."""
         check_is_fitted(self)
         rows = self._rows(X)
-        return like(X, rows.fill(self.inverse_transform(self._code(rows))))
+        return like(X, rows.fill(self.inverse_transform(self._code_to_complete(rows))))

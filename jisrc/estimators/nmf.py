@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from jisrc.core.observed import Observed, observe
+from jisrc.core.observed import Observed
 from jisrc.estimators.base import COUNT, NOT_NEGATIVE
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank.nonnegative import fitting
@@ -40,7 +40,7 @@ class NMF(FactorEstimator):
     Attributes:
         components_: The parts, as rows.
         embedding_: The training rows' codes.
-        reconstruction_err_: The norm of their misfit on the observed entries.
+        reconstruction_err_: The weighted norm of their misfit on the observed entries.
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -91,7 +91,7 @@ class NMF(FactorEstimator):
         `mask` is true where an entry is observed, and `weights` weighs each entry, row or column.
         The labels `y`, with −1 for none, are read by the constrained variant alone.
         """
-        X = self._read(X, fitting=True)
+        X = self._read(X, fitting=True, ensure_all_finite=False)
         options = {
             name: getattr(self, name) for name in ("variant", "beta_loss", "l1_ratio", "init")
         }
@@ -110,9 +110,11 @@ class NMF(FactorEstimator):
             **options | (self.variant_params or {}),
         )
         self.embedding_, self.components_, self.n_components_ = *found[:2], len(found.atoms)
-        rows = observe(X, mask, "X")
-        misfit = rows.restrict(rows.values - found.codes @ found.atoms)
-        self.reconstruction_err_ = float(np.linalg.norm(misfit.astype(float, copy=False)))
+        data = self._weighted(X, mask, weights)
+        misfit = data.weigh(
+            (data.values - found.codes @ found.atoms).astype(float, copy=False) ** 2
+        )
+        self.reconstruction_err_ = float(np.sqrt(misfit.sum()))
         self._note_status(found)
         return self
 
@@ -121,19 +123,19 @@ class NMF(FactorEstimator):
         self.fit(X, y, mask=mask, weights=weights)
         if self.variant in ("graph", "orthogonal", "constrained", "symmetric"):
             return self.embedding_
-        return self._codes_of(self._weighted(self._read(X), mask, weights))
+        return self._codes_of(self._weighted(self._read(X, ensure_all_finite=False), mask, weights))
 
     def transform(self, X: Any, *, mask: Any = None, weights: Any = None) -> np.ndarray:
         """Each row's non-negative codes, from its observed entries and by itself."""
         check_is_fitted(self)
-        return self._codes_of(self._weighted(self._read(X), mask, weights))
+        return self._codes_of(self._weighted(self._read(X, ensure_all_finite=False), mask, weights))
 
     @available_if(lambda self: self.variant == "plain" and self.beta_loss in ("frobenius", 2))
     def partial_fit(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Self:
         """Learn from one more batch of rows, in memory that does not grow. Old batches fade."""
         if not self.__sklearn_is_fitted__():
             self.fit(X, mask=mask, weights=weights)
-        data = self._weighted(self._read(X), mask, weights)
+        data = self._weighted(self._read(X, ensure_all_finite=False), mask, weights)
         alpha = self.alpha_W if self.alpha_H == "same" else self.alpha_H
         self.components_, self.sums_ = fitting.learn_more(
             self.components_,

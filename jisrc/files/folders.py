@@ -12,7 +12,16 @@ from PIL import Image
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import text
-from jisrc.files.images import LOSSLESS, Outline, as_sample, outline, read_picture, write_filled
+from jisrc.files.images import (
+    LOSSLESS,
+    Outline,
+    as_image,
+    as_sample,
+    outline,
+    read_picture,
+    with_channels,
+    write_filled,
+)
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Source, Tell
 
 # Unless a size is given, larger images are shrunk to so many values.
@@ -53,7 +62,9 @@ class FolderSource(Source):
         self.shape = self.layout.image
         if layout is None:
             if self.labelled and loose:
-                raise ValueError(f"{path / loose[0]} is in no class's folder; move it into one")
+                raise ValueError(
+                    f"{path / loose[0]} lies beside folders of images; move it or them"
+                )
             self.check_training_size(len(self.files) * int(np.prod(self.shape)))
 
     def is_hidden(self, file: Path) -> bool:
@@ -108,12 +119,16 @@ class FolderSource(Source):
                 )
 
     def write_all(self, out: Path, samples: np.ndarray) -> None:
-        """A PNG for each image, at its place under `out`, from a sample of values from 0 to 1."""
+        """Each sample at its image's place under `out`, in a PNG or TIFF of the same depth."""
         for file, sample in zip(self.files, samples, strict=True):
-            name = file.name if file.suffix == ".png" else f"{file.name}.png"
-            pixels = np.round(255 * sample.clip(0, 1)).astype(np.uint8).reshape(self.shape)
+            picture = read_picture(self.root / file)
+            pixels = picture.in_own_type(sample.reshape(self.shape))
+            if pixels.itemsize > 1:
+                pixels = with_channels(pixels, 1).astype(pixels.dtype)
+            kind, ends = ("PNG", (".png",)) if pixels.itemsize <= 2 else ("TIFF", (".tif", ".tiff"))
+            name = file.name if file.suffix in ends else file.name + ends[0]
             with replacing(out / file.with_name(name)) as new:
-                Image.fromarray(pixels[..., 0] if self.shape[2] == 1 else pixels).save(new, "PNG")
+                as_image(pixels).save(new, kind)
 
 
 def files_under(folder: Path, excluded: Path | None) -> list[Path]:

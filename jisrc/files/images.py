@@ -24,6 +24,13 @@ class Picture(NamedTuple):
     def white(self) -> int:
         return 1 if self.pixels.dtype.kind == "f" else 255 if self.pixels.itemsize == 1 else 65535
 
+    def in_own_type(self, values: np.ndarray) -> np.ndarray:
+        """Pixels from values in which 1 is white."""
+        whole = self.pixels.dtype.kind != "f"
+        return (np.round(values.clip(0, 1) * self.white) if whole else values).astype(
+            self.pixels.dtype
+        )
+
 
 class Outline(NamedTuple):
     """What an image's header says."""
@@ -105,12 +112,13 @@ def write_filled(file: BinaryIO, picture: Picture, sample: np.ndarray, shape: li
     guess = resized(
         sample.reshape(shape).astype(np.float32), picture.seen.shape, Image.Resampling.BILINEAR
     )
-    guess = with_channels(guess, picture.pixels.shape[2])
-    if picture.pixels.dtype.kind != "f":
-        guess = np.round(guess.clip(0, 1) * picture.white)
-    pixels = np.where(picture.seen[..., None], picture.pixels, guess.astype(picture.pixels.dtype))
-    image = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    guess = picture.in_own_type(with_channels(guess, picture.pixels.shape[2]))
+    image = as_image(np.where(picture.seen[..., None], picture.pixels, guess))
     image.save(file, picture.format if picture.format in LOSSLESS else "PNG")
+
+
+def as_image(pixels: np.ndarray) -> Image.Image:
+    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
 
 
 def with_channels(values: np.ndarray, channels: int) -> np.ndarray:

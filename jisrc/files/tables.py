@@ -166,8 +166,8 @@ class TableSource(Source):
         )
         return stems
 
-    def pass_over_text(self) -> None:
-        """A column that has text in over a quarter of its first cells is no feature."""
+    def for_filling(self) -> None:
+        """Read no labels, and no column that has text in over a quarter of its first cells."""
 
         def is_word(cell: object) -> bool:
             return number(cell, self.table.comma) is None and not looks_numeric(cell)
@@ -186,6 +186,7 @@ class TableSource(Source):
         self.places = [place for place in self.places if place not in wordy]
         self.roles = self.roles._replace(features=list(self.places))
         self.present = list(range(len(self.places)))
+        self.labelled, self.table.only_features = False, len(self.places) == len(self.table.names)
         if not self.places:
             raise ValueError(f"{self.path} has no column of numbers")
 

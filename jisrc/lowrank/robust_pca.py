@@ -8,7 +8,7 @@ from jax import lax
 
 from jisrc.core.arrays import Array, check_count, is_traced
 from jisrc.core.compilation import compiled, eagerly, pytree
-from jisrc.core.linalg import norm
+from jisrc.core.linalg import norm, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.lowrank.spectral import (
     LowRank,
@@ -68,7 +68,6 @@ def pcp(
 class Alternation(NamedTuple):
     low: Shrunk
     sparse: Array
-    level: Array  # a falling threshold, which leads past poor local minima
     gap: Array
 
 
@@ -77,31 +76,30 @@ class GoDec(Method):
     data: Observed
     rank: Any
     count: Any
+    guess: Array  # of the low rank. From a poor one, good entries would be set aside for ever.
 
-    def errors(self, residual: Array, count: Array) -> Array:
+    def errors(self, residual: Array) -> Array:
         """The `count` largest entries. Halving finds their edge sooner than XLA sorts."""
         sizes = lax.bitcast_convert_type((abs(residual) / norm(self.data.values)).astype("f"), "i4")
 
         def decide(bit: Array, edge: Array) -> Array:
             higher = edge | (2**30 >> bit).astype("i4")
-            return jnp.where(jnp.count_nonzero(sizes >= higher) > count, higher, edge)
+            return jnp.where(jnp.count_nonzero(sizes >= higher) > self.count, higher, edge)
 
         return jnp.where(sizes > lax.fori_loop(0, 31, decide, jnp.int32(0)), residual, 0)
 
     def start(self, basis: Array) -> Alternation:
-        # A huge error must not get into the first fit, from which it might never leave.
-        sparse = self.errors(self.data.values, self.count)
-        low = settle(self.data.values - sparse, basis)
-        return Alternation(low, sparse, low.values[0] / 2, jnp.sign(norm(self.data.values)))
+        sparse = self.errors(self.data.restrict(self.data.values - self.guess))
+        low = settle(self.data.fill(self.guess) - sparse, basis)._replace(matrix=self.guess)
+        return Alternation(low, sparse, jnp.sign(norm(self.data.values)))
 
     def step(self, state: Alternation) -> Alternation:
         target = self.data.fill(state.low.matrix) - state.sparse
-        low = shrink(target, state.low.basis, keep_largest(self.rank, state.level))
-        sparse = self.errors(self.data.restrict(self.data.values - low.matrix), self.count)
-        moved = norm(low.matrix - state.low.matrix)
-        level = jnp.where(moved < 0.1 * state.level, state.level / 2, state.level)
-        level = jnp.where(level < 1e-4 * low.values[0], 0, level)
-        return Alternation(low, sparse, level, (moved + state.level) / norm(self.data.values))
+        low = shrink(target, state.low.basis, keep_largest(self.rank, 0))
+        sparse = self.errors(self.data.restrict(self.data.values - low.matrix))
+        return Alternation(
+            low, sparse, safe_ratio(norm(low.matrix - state.low.matrix), norm(target))
+        )
 
     def sparse(self, state: Alternation) -> Array:
         return state.sparse
@@ -118,14 +116,15 @@ def godec(
 ) -> Separation:
     """The least misfit at `rank`, with that `share` of the observed entries set aside as errors.
 
-    This is GoDec (Zhou and Tao, 2011). It is not convex.
+    This is GoDec (Zhou and Tao, 2011). It is not convex, and starts from a rough `pcp`.
     """
     data = observe_matrix(matrix, mask, "matrix")
     check_count("rank", rank)
     share = as_float("share", share, or_zero=True)
     if not is_traced(share) and share >= 1:
         raise ValueError(f"share must be under 1, got {share}")
-    return _separate(GoDec(data, rank, share * data.mask.sum() + 0.5), tol, max_steps, rank)
+    guess = pcp(*data, tol=1e-4, max_steps=500).low.matrix
+    return _separate(GoDec(data, rank, share * data.mask.sum() + 0.5, guess), tol, max_steps, rank)
 
 
 _sparse = compiled(lambda method, state: jnp.nan_to_num(method.sparse(state), posinf=0, neginf=0))

@@ -19,15 +19,17 @@ SELECTIONS = ("pivoted", "leverage", "uniform")
 
 
 def filled(matrix: Any, mask: Any = None, seed: Any = 0) -> Array:
-    """`matrix` with its holes filled by `complete`. Under a trace, a hole makes the result NaN."""
+    """`matrix` with its holes filled by `complete`, on standard scores. Under a trace they stay."""
     plain = isinstance(matrix, np.ndarray) and matrix.dtype in (np.float32, np.float64)
     if plain and mask is None and matrix.ndim == 2 and matrix.size and np.isfinite(matrix.sum()):
         return np.asarray(matrix)
     data = observe_matrix(matrix, mask, "matrix")
     if is_traced(data) or data.mask.all():
         return data.fill(np.nan)
-    means = data.column_means()
-    return data.fill(complete(data.values - means, data.mask, seed=seed).low.matrix + means)
+    means, sizes = data.column_means(), data.centred().column_sizes()
+    sizes = np.where(sizes > 1e-14 * abs(means), sizes, 0)
+    scores = (data.values - means) / np.where(sizes > 0, sizes, np.inf)
+    return data.fill(complete(scores, data.mask, seed=seed).low.matrix * sizes + means)
 
 
 def truncated_svd(matrix: Any, mask: Any = None, *, rank: int) -> LowRank:

@@ -90,7 +90,9 @@ class Splitting(Method):
             dual = self.dual_at(seen, rho, softness)
         else:
             dual = rho * (seen if self.noise is None else seen - into_ball(seen, self.noise))
-        errors, size = point - dual / rho, norm(values)
+        # Beside the data's own norm, one huge error would make any residual look small.
+        errors, floor = point - dual / rho, 1e3 * jnp.finfo(rho.dtype).eps * norm(values)
+        size = norm(values) if self.alpha is None else jnp.maximum(norm(low.matrix), floor)
         primal = norm(dual - state.dual) / (rho * size)
         primal = jnp.maximum(primal, abs(softness - state.softness) * norm(dual) / size)
         moved = rho * norm(errors - state.errors) / jnp.maximum(norm(dual), 1)

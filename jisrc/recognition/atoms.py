@@ -7,17 +7,7 @@ import numpy as np
 from jisrc.core.observed import Observed
 from jisrc.dictionary import ksvd
 from jisrc.dictionary.atoms import unit_rows
-from jisrc.lowrank import complete, nmf, pcp
-from jisrc.lowrank.sketching import select_rows
-from jisrc.recognition.scaling import standard_scores
-
-
-def by_completion(rows: Observed) -> np.ndarray:
-    """The holes filled from a fit of low rank."""
-    if rows.mask.all():
-        return rows.values
-    scaling = standard_scores(rows)
-    return rows.fill(scaling.undo(complete(*scaling.apply(rows)).low.matrix))
+from jisrc.lowrank import nmf, pcp, sketching
 
 
 def by_robust_pca(rows: Observed) -> np.ndarray:
@@ -28,11 +18,14 @@ def by_robust_pca(rows: Observed) -> np.ndarray:
     return Observed(rows.values, rows.mask & (np.abs(sparse) <= 5 * usual)).fill(low.matrix)
 
 
-REPAIRS = {"completion": by_completion, "robust_pca": by_robust_pca}
+REPAIRS: dict[str, Callable[[Observed], np.ndarray]] = {
+    "completion": lambda rows: sketching.filled(*rows),
+    "robust_pca": by_robust_pca,
+}
 
 
 def chosen(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
-    return filled[select_rows(unit_rows(filled), count, "pivoted", 0)]
+    return filled[sketching.select_rows(unit_rows(filled), count, "pivoted", 0)]
 
 
 def learned(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
@@ -42,7 +35,8 @@ def learned(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
 
 
 def parts(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
-    return unit_rows(nmf(*rows, rank=count, tol=1e-3).atoms)
+    variant = "semi" if rows.values.min() < 0 else "plain"
+    return unit_rows(nmf(*rows, rank=count, variant=variant, tol=1e-3).atoms)
 
 
 # Each makes so many atoms of a class's rows, which it gets with holes and with those filled.

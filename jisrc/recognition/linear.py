@@ -1,6 +1,7 @@
 """The paper's form: code a sample's observed entries on all training rows."""
 
 import functools
+import warnings
 from typing import Any
 
 import numpy as np
@@ -81,8 +82,13 @@ class LinearCoder:
         unit = self.scaled(samples)
         own = (part[:, : self.atoms.shape[1]] for part in unit)
         found = by_name(method, settings)(self.atoms, *own)
+        if count := np.sum(~found.feasible):
+            warnings.warn(
+                f"No code fits {count} samples, which get their best fit; allow more noise.",
+                stacklevel=2,
+            )
         codes = padded(found.codes, len(unit.mask), len(self.dictionary.atoms))
-        return self.present(unit, codes, np.where(found.converged, 0, np.inf))
+        return self.present(unit, codes, np.where(found.converged | ~found.feasible, 0, np.inf))
 
     def scaled(self, samples: Observed) -> Observed:
         shape = len(samples.mask), self.dictionary.atoms.shape[1]

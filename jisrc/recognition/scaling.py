@@ -41,15 +41,14 @@ def unit_ranges(rows: np.ndarray) -> Scaling:
     return Scaling(lowest, np.where(usable, spans, 1), usable)
 
 
-def standard_scores(rows: Observed) -> Scaling:
-    """Give each feature's observed entries mean 0 and variance 1. A constant one is not used."""
-    means = rows.column_means()
-    centred = rows.restrict(rows.values - means)
-    largest = np.abs(centred).max(axis=0)
-    usable = largest > 1e-14 * np.abs(means)
-    largest = np.where(usable, largest, 1)
-    spreads = largest * np.sqrt(Observed((centred / largest) ** 2, rows.mask).column_means())
-    return Scaling(means, np.where(usable, spreads, 1), usable)
+def standard_scores(rows: Observed, centred: bool = True) -> Scaling:
+    """Give each feature's observed entries a mean square of 1. One that is all 0 is not used."""
+    means, sizes = (
+        rows.column_means() * centred,
+        (rows.centred() if centred else rows).column_sizes(),
+    )
+    usable = sizes > 1e-14 * np.abs(means)
+    return Scaling(means, np.where(usable, sizes, 1), usable)
 
 
 def tame_outliers(rows: Observed) -> Observed:

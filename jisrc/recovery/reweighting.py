@@ -35,7 +35,7 @@ def least_norm(rows: Array, sample: Array) -> Array:
 
 @pytree
 class Reweighting(Method):
-    """Minimise Σ (codes² + smoothing²)^(p/2), with less smoothing whenever the codes settle."""
+    """Minimise Σ (codes² + smoothing²)^(p/2), with a smoothing that falls as the codes settle."""
 
     p: Any
     tol: Any
@@ -57,7 +57,8 @@ class Reweighting(Method):
         shares = safe_ratio(state.codes, jnp.abs(state.codes).max())
         codes = self.refit(atoms, task, (shares**2 + state.smoothing**2) ** (0.5 - self.p / 4))
         moved = safe_ratio(row_norms(codes - state.codes), row_norms(codes))
-        smoothing = jnp.where(moved < state.smoothing / 30, state.smoothing / 3, state.smoothing)
+        smoothing = jnp.where(moved < state.smoothing / 30, 0.3, 0.85) * state.smoothing
+        smoothing = jnp.maximum(smoothing, self.tol / 2)
         return State(codes, smoothing, jnp.maximum(moved, smoothing) * codes.any())
 
     def finish(self, atoms: Atoms, task: Task, state: State) -> Outcome:

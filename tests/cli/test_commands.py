@@ -176,4 +176,8 @@ def test_separate_finds_a_moving_square_behind_missing_pixels():
     back, front = (np.asarray(Image.open(f"parts/{p}ground/9.png"), int) for p in ("back", "fore"))
     assert np.abs(back - scene).max() <= 2
     assert np.argwhere(front > 20).tolist() == [[y, x] for y in range(10, 14) for x in range(9, 13)]
+    for file in Path("frames").iterdir():
+        Image.fromarray(np.uint16(4) * scene).save(file)
+    run("separate frames --out parts")
+    assert np.abs(np.asarray(Image.open("parts/background/9.png")) - 4.0 * scene).max() <= 1
     assert "must be a folder" in run("separate test.csv --out parts", 1).stderr

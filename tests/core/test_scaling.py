@@ -85,7 +85,8 @@ def test_an_interrupted_sweep_goes_on_to_the_same_table(sweep, tmp_path):
     table = run(checkpoint=file, progress=lambda done, total: seen.append(done))
     assert 1 not in seen
     pd.testing.assert_frame_equal(table, run())
-    pd.testing.assert_frame_equal(run(checkpoint=file, seed=1), run(seed=1))
+    with pytest.raises(ValueError, match="other data or settings"):
+        run(checkpoint=file, seed=1)
     file.write_text("my notes")
     with pytest.raises(ValueError, match="is no checkpoint"):
         run(checkpoint=file)

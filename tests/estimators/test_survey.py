@@ -52,6 +52,7 @@ TRANSFORMERS = {
     "SVD": TruncatedSVD(4),
     "CUR": CUR(4),
     "sparse PCA": DictionaryLearning(4, "sparse_pca", alpha=0.1),
+    "online": DictionaryLearning(6, max_iter=200),
     "K-SVD": DictionaryLearning(6, "ksvd", n_nonzero_coefs=4, max_iter=10),
 }
 
@@ -159,3 +160,20 @@ def test_the_survey_serves_the_classifier(settings, tmp_path):
     assert np.mean(table.labels[found.rows[:, 0]] == found.labels) > 0.8
     save(model, tmp_path / "model")
     np.testing.assert_array_equal(load(tmp_path / "model").predict(table.holed), found.labels)
+
+
+def test_a_huge_error_an_overstated_share_and_rank_zero_do_not_mislead_robust_pca():
+    matrix, mask = plant(LARGE, 3, positive=True)
+    holed = np.where(mask, matrix + errors(LARGE, 0.01), np.nan)
+    holed[1, 1] = 99_999_999
+    for model in RobustPCA(), RobustPCA("godec", rank=3, share=0.05):
+        assert relative(model.fit(holed).low_rank_, matrix) < 1e-3
+    blank = np.where(mask, 0, np.nan)
+    assert not RobustPCA().fit(blank).complete(blank).any()
+
+
+@pytest.mark.parametrize("settings", [{"rank": 4}, {"method": "scaled_gd"}], ids=str)
+def test_a_column_in_other_units_does_not_spoil_a_completion(settings):
+    (matrix, mask), units = plant(LARGE, 4, positive=True), np.r_[1e6, np.ones(LARGE[1] - 1)]
+    found = MatrixCompletion(**settings).fit_transform(np.where(mask, matrix * units, np.nan))
+    assert relative(found / units, matrix) < 1e-3

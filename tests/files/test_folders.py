@@ -79,7 +79,7 @@ def test_completing_keeps_size_depth_and_the_other_pixels(tmp_path):
         ("a/b.pgm", b"P5\n6 4\n255\nshort", "b.pgm cannot be read as an image"),
         ("a/b.pgm", b"P5\r\n6 4\r\n255\r\n" + bytes(25), "line endings"),
         ("a/b.pgm", b"P5\n9000 9000\n255\n", "over the limit"),
-        ("b.pgm", b"P5\n6 4\n255\n" + bytes(24), "in no class's folder"),
+        ("b.pgm", b"P5\n6 4\n255\n" + bytes(24), "lies beside folders"),
     ],
 )
 def test_a_bad_image_is_named_and_not_passed_over(tmp_path, name, content, message):
