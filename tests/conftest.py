@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import tempfile
@@ -12,9 +13,11 @@ settings.load_profile("seeded")
 
 def pytest_configure(config):
     """Compiling takes most of the time, so do it with less effort, and once for all processes."""
+    gc.set_threshold(500_000)
+    jax.config.update("jax_traceback_in_locations_limit", 0)
     if hasattr(config, "workerinput"):
         return
-    flags = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
+    flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
     flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
     cache = tempfile.mkdtemp()
     config.add_cleanup(lambda: shutil.rmtree(cache))

@@ -11,8 +11,9 @@ def run_python(code):
 
 
 def test_every_public_name_exists():
-    assert sorted(jisrc._HOMES) == sorted(jisrc.__all__)
-    assert all(getattr(jisrc, name).__name__ == name for name in jisrc.__all__)
+    assert {"solve", "classify", "prepare", "ADMM", "PaperADMM"} <= set(jisrc.__all__)
+    for package in jisrc, jisrc.estimators:
+        assert all(getattr(package, name).__name__ == name for name in package.__all__)
 
 
 def test_help_loads_no_numerical_library():

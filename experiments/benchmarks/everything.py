@@ -78,24 +78,12 @@ def calls():
     found |= {"nmf, anls": nmf(solver="anls"), "nmf, Kullback-Leibler": nmf(beta_loss=1)}
     for name in "semi", "robust", "graph", "orthogonal", "projective", "concept", "convex":
         found[f"nmf, {name}"] = nmf(variant=name, whole=name in ("projective", "concept", "convex"))
-    for name in [
-        "ISRCClassifier",
-        "ISRCClassifierCV",
-        "ISRCImputer",
-        "MatrixCompletion",
-        "RobustPCA",
-    ]:
+    for name in "ISRCClassifier", "ISRCClassifierCV", "ISRCImputer":
         found[name] = estimator(getattr(estimators, name)())
-    for name in [
-        "DictionaryLearning",
-        "LowRankClustering",
-        "NMF",
-        "Nystroem",
-        "CUR",
-        "TruncatedSVD",
-    ]:
-        size = {"n_components": RANK} if name == "Nystroem" else {}
-        found[name] = estimator(getattr(estimators, name)(*[RANK] * (not size), **size))
+    for name in "MatrixCompletion", "RobustPCA", "Nystroem":
+        found[name] = estimator(getattr(estimators, name)())
+    for name in "DictionaryLearning", "LowRankClustering", "NMF", "CUR", "TruncatedSVD":
+        found[name] = estimator(getattr(estimators, name)(RANK))
     return found
 
 

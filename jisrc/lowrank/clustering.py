@@ -24,6 +24,7 @@ class State(NamedTuple):
     dual: Array  # of the data's constraint
     own_dual: Array  # of codes = low
     rho: Array
+    age: Array
     gap: Array
 
 
@@ -40,7 +41,8 @@ class Representation(Method):
 
     def start(self, basis: Array) -> State:
         low, zeros = settle(self.data.values @ self.atoms.T, basis), 0 * self.data.values
-        return State(low, zeros, zeros, low.matrix, norm(zeros) + 1, jnp.sign(low.values[0]))
+        one = norm(zeros) + 1
+        return State(low, zeros, zeros, low.matrix, one, one, jnp.sign(low.values[0]))
 
     def step(self, state: State) -> State:
         values, rho, squares = self.data.values, state.rho, jnp.sum(self.atoms**2, axis=1)
@@ -59,8 +61,10 @@ class Representation(Method):
         moved = weight * (left - cut - state.errors) @ self.atoms.T - (
             low.matrix - state.low.matrix
         )
-        rho, gap = balance(rho, primal, rho * norm(moved) / jnp.maximum(norm(own_dual), 1))
-        return State(low, left - cut, dual, own_dual, rho, gap)
+        rho, gap = balance(
+            rho, state.age, primal, rho * norm(moved) / jnp.maximum(norm(own_dual), 1)
+        )
+        return State(low, left - cut, dual, own_dual, rho, state.age + 1, gap)
 
 
 def _read(rows: Any, mask: Any, atoms: Any) -> tuple[Observed, Array]:

@@ -20,21 +20,23 @@ class State(NamedTuple):
     errors: Array
     dual: Array
     rho: Array
+    age: Array
     softness: Array  # the noise is this times the dual
     spare: Array  # none until the convex problem is nearly solved, which is the best start
     residual: Array
     gap: Array
 
 
-def balance(rho: Array, primal: Array, dual: Array) -> tuple[Array, Array]:
+def balance(rho: Array, age: Array, primal: Array, dual: Array) -> tuple[Array, Array]:
     """The next ρ, and the gap, from the two relative residuals.
 
     The objective feels the dual residual only in its square. A ρ that grew regardless, as in the
     inexact augmented Lagrangian method, would stop at a feasible point that is not the optimum.
+    Its changes die down after some dozens of steps, as ADMM may cycle while they go on.
     """
     dual = 10 * dual**2
     factor = jnp.where(primal > dual, GROWTH, jnp.where(dual > 30 * primal, 1 / 1.1, 1))
-    return rho * factor, jnp.maximum(primal, dual)
+    return rho * factor ** jnp.minimum(1, (60 / age) ** 1.5), jnp.maximum(primal, dual)
 
 
 @pytree
@@ -56,7 +58,7 @@ class Splitting(Method):
         rho, softness = safe_ratio(1.25, low.values[0], 1), 0 * low.values[0]
         softness += low.values[0] if self.noise is not None else 0
         gap = jnp.sign(low.values[0])
-        return State(low, low.matrix, low.matrix, rho, softness, 0 * gap, gap, gap)
+        return State(low, low.matrix, low.matrix, rho, rho**0, softness, 0 * gap, gap, gap)
 
     def dual_at(self, point: Array, rho: Array, softness: Array) -> Array:
         """What the errors leave of `point`, times ρ."""
@@ -96,7 +98,7 @@ class Splitting(Method):
         primal = norm(dual - state.dual) / (rho * size)
         primal = jnp.maximum(primal, abs(softness - state.softness) * norm(dual) / size)
         moved = rho * norm(errors - state.errors) / jnp.maximum(norm(dual), 1)
-        rho, residual = balance(rho, primal, moved)
+        rho, residual = balance(rho, state.age, primal, moved)
         residual = jnp.where(state.spare > 0, primal + norm(errors - state.errors) / size, residual)
         # While the residuals fall fast, one more digit costs only a few steps.
         gap = jnp.maximum(residual, 10 * jnp.minimum(state.residual - residual, residual))
@@ -104,7 +106,7 @@ class Splitting(Method):
         rho = jnp.where(state.spare > 0, jnp.maximum(rho, 1.005 * state.rho), rho)
         spare = jnp.where(residual < 1e-3, self.spare, state.spare)
         gap = jnp.where(state.spare == self.spare, gap, jnp.maximum(gap, 1))
-        return State(low, errors, dual, rho, softness, spare, residual, gap)
+        return State(low, errors, dual, rho, state.age + 1, softness, spare, residual, gap)
 
     def sparse(self, state: State) -> Array:
         """The sparse part, with exact zeros."""

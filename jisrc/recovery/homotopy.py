@@ -96,7 +96,8 @@ class Homotopy(Method):
         turn = task.combine(atoms, move)
         slopes = task.correlate(atoms, turn) + self.pull(task, move)
         rest = row_norms(residual - level * turn)
-        exact = (rest <= self.dust * size) & (self.ridge is None)
+        negligible = jnp.clip(1e-4 * row_norms(residual), eps**0.75 * size, self.dust * size)
+        exact = (rest <= negligible) & (self.ridge is None)
 
         sides = jnp.array([[1]] if self.penalty.positive else [[1], [-1]], codes.dtype)
         closing = 1 - sides * slopes

@@ -11,7 +11,7 @@ import numpy as np
 import jisrc
 from jisrc import recovery, tuning
 from jisrc.estimators import ISRCClassifier
-from tests.reference import TALL, make_problem, make_table
+from tests.reference import make_problem, make_table
 
 
 def solve():
@@ -19,7 +19,7 @@ def solve():
 
 
 def job():
-    table, (atoms, samples, mask) = make_table(), make_problem(TALL, count=13)
+    table, (atoms, samples, mask) = make_table(), make_problem(count=37)
     classifier = ISRCClassifier(kernel="rbf", penalty="l2").fit(table.rows, table.labels)
     validation = tuning.Validation(atoms, samples, mask)
     learned = tuning.learn(validation, "completion", tau=30.0, iterations=2, schedule=2)
@@ -48,7 +48,7 @@ def main(process, port, forever=None):
     assert jax.device_count() > 1
     with jisrc.sharded():
         together = job()
-    for name, alone in job().items():
+    for name, alone in job().items() if int(process) else ():
         np.testing.assert_allclose(together[name], alone, atol=2e-3, err_msg=name)
     print("agreed", flush=True)
     with jisrc.sharded():

@@ -97,7 +97,7 @@ def test_a_sample_is_coded_the_same_among_others(method):
     np.testing.assert_allclose(mixed.codes[5], method(atoms, samples, mask).codes[2], atol=1e-5)
 
 
-@every_method
+@methods([name for name in METHODS if name != "biht"])  # which fits signs alone
 def test_repeated_and_nearly_repeated_atoms_give_finite_codes_that_fit(method):
     atoms, samples, mask, codes = plant()
     unused = np.flatnonzero(~codes.any(axis=0))
@@ -107,7 +107,7 @@ def test_repeated_and_nearly_repeated_atoms_give_finite_codes_that_fit(method):
     assert np.isfinite(found.codes).all()
     fits = (found.codes @ atoms * mask)[found.converged]
     cosines = np.sum(fits * samples[found.converged], axis=1) / np.linalg.norm(fits, axis=1)
-    assert found.converged[1:].all() or method.func is METHODS["biht"]
+    assert found.converged[1:].all()
     assert (cosines > 0.8 * np.linalg.norm(samples * mask, axis=1)[found.converged]).all()
 
 
