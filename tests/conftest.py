@@ -17,7 +17,7 @@ def pytest_configure(config):
     jax.config.update("jax_traceback_in_locations_limit", 0)
     if hasattr(config, "workerinput"):
         return
-    flags = ["--xla_backend_optimization_level=0", "--xla_cpu_parallel_codegen_split_count=1"]
+    flags = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
     flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
     cache = tempfile.mkdtemp()
     config.add_cleanup(lambda: shutil.rmtree(cache))
@@ -25,6 +25,15 @@ def pytest_configure(config):
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", cache)
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+@pytest.fixture(autouse=True)
+def effort(request):
+    """These folders' programs run so briefly that they are best not optimised at all."""
+    brief = request.path.parent.name in ("coding", "lowrank", "recovery", "tuning")
+    if "jax_disable_most_optimizations" in jax.config.values:
+        brief |= request.path.name in ("test_contract.py", "test_survey.py")
+        jax.config.update("jax_disable_most_optimizations", brief)
 
 
 @pytest.fixture

@@ -88,5 +88,21 @@ def static(default: Any) -> Any:
 
 @dataclass_transform(frozen_default=True)
 def pytree(cls: type[T]) -> type[T]:
-    """A frozen dataclass whose fields are traced, except the `static` ones."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True)(cls))
+    """A frozen dataclass whose fields are traced, except the `static` ones.
+
+    The class is part of the static data. With `register_dataclass`, two classes with like fields
+    have equal structures, and `jit` now and then runs one's program for the other.
+    """
+    fields = dataclasses.fields(dataclasses.dataclass(frozen=True)(cls))  # type: ignore[arg-type]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    traced = [field.name for field in fields if field.name not in fixed]
+
+    def flatten(node: T) -> tuple[list, tuple]:
+        children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in traced]
+        return children, (cls, *(getattr(node, name) for name in fixed))
+
+    def unflatten(statics: tuple, children: Any) -> T:
+        return cls(**dict(zip(fixed + traced, [*statics[1:], *children], strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls

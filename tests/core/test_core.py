@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from jisrc.core import batching
+from jisrc.core.compilation import pytree
 from jisrc.core.linalg import positive_inverse, row_norms, safe_ratio
 from jisrc.core.loops import iterate_batch
 from jisrc.core.proximal import soft_threshold
@@ -75,3 +76,15 @@ def test_traced_chunks_bound_memory(count):
         lambda rows: batching.map_chunks(double, rows, batching.CHUNK_NUMBERS // 4, float)
     )
     np.testing.assert_array_equal(mapped(rows), 2 * rows)
+
+
+def test_two_classes_with_like_fields_never_share_a_compiled_program():
+    @pytree
+    class Parent:
+        value: float
+
+    @pytree
+    class Child(Parent):
+        pass
+
+    assert jax.tree.structure(Parent(1.0)) != jax.tree.structure(Child(1.0))

@@ -24,6 +24,7 @@ def started(devices, *arguments):
     """The job in a process of its own, which is killed if it takes over four minutes."""
     command = [sys.executable, "-m", "tests.core.sharded_job", *map(str, arguments)]
     settings = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": str(devices)}
+    settings["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
     options = {"cwd": Path(__file__).parents[2], "env": settings, "text": True}
     with subprocess.Popen(command, stdout=subprocess.PIPE, **options) as process:
         watchdog = threading.Timer(240, process.kill)
