@@ -30,7 +30,7 @@ def sampled(size, rank, share):
 
 def robust_row(size, share):
     low, errors = corrupted(size, share)
-    found, sparse = lowrank.pcp(low + errors, tol=1e-7)
+    found, sparse = lowrank.pcp(low + errors)
     return {
         "n": size,
         "rank": f"{found.rank} of {size // 20}",

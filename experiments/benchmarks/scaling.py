@@ -30,14 +30,16 @@ def solve_on(core, process, processes, port, path):
 
 def processes(folder):
     cores = sorted(os.sched_getaffinity(0))
-    for name in "usps", "isolet":
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port, seconds = free.getsockname()[1], []
-        for count in 1, 2:
-            jobs = [(cores[i], i, count, port, folder / f"{name}.npz") for i in range(count)]
-            with multiprocessing.get_context("spawn").Pool(count) as pool:
-                seconds.append(max(pool.starmap(solve_on, jobs, 1)))
-        yield versus(name, seconds[1], seconds[0], "3,000 samples at p = 0.3")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port, seconds = free.getsockname()[1], []
+    for count in 1, 2:
+        jobs = [(cores[index], index, count, port, folder / "usps.npz") for index in range(count)]
+        with multiprocessing.get_context("spawn").Pool(count) as pool:
+            seconds.append(max(pool.starmap(solve_on, jobs, 1)))
+            # JAX catches the signal with which the pool would end them.
+            pool.close()
+            pool.join()
+    yield versus("usps", seconds[1], seconds[0], "3,000 samples at p = 0.3")
 
 
 if __name__ == "__main__":

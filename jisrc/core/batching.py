@@ -18,6 +18,7 @@ from jisrc.core.sharding import current_mesh, on_mesh
 
 # The most numbers that one array of a chunk may hold.
 CHUNK_NUMBERS = 2**22
+LONGER = 4
 
 
 def worker_count() -> int:
@@ -75,7 +76,9 @@ def for_each_chunk(
     parts, lock = min(len(rows), workers * -(-len(rows) // (size * workers))), threading.Lock()
     call: Callable = function
     if mesh is not None:
-        parts, size = -(-parts // workers), size * workers
+        # The devices wait for each other after each chunk, which costs less if chunks are long.
+        size *= workers * (LONGER if on_cpu() and parts >= 2 * LONGER * workers else 1)
+        parts = -(-len(rows) // size)
         with eagerly(float):
             call = on_mesh(mesh, function)
 

@@ -35,8 +35,10 @@ def learned(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
 
 
 def parts(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
-    variant = "semi" if rows.values.min() < 0 else "plain"
-    return unit_rows(nmf(*rows, rank=count, variant=variant, tol=1e-3).atoms)
+    """Plain NMF finds strokes that all classes share. These variants find whole prototypes."""
+    if rows.values.min() < 0:
+        return unit_rows(nmf(filled, rank=count, variant="convex", tol=1e-4).atoms)
+    return unit_rows(nmf(*rows, rank=count, variant="orthogonal", tol=1e-4).atoms)
 
 
 # Each makes so many atoms of a class's rows, which it gets with holes and with those filled.
