@@ -22,9 +22,8 @@ class Checkpoint:
             return
         digest = hashlib.sha256(repr(shape).encode())
         for part in job:
-            digest.update(
-                np.ascontiguousarray(part) if isinstance(part, np.ndarray) else repr(part).encode()
-            )
+            array = isinstance(part, np.ndarray)
+            digest.update(np.ascontiguousarray(part).data if array else repr(part).encode())
         self.job = digest.hexdigest()
         if Path(path).exists():
             try:

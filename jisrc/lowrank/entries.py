@@ -79,8 +79,13 @@ def as_runs(rows: Any) -> Runs:
     )
     columns, values = np.full(size * RUN, rows.shape[1], np.int32), np.zeros(size * RUN)
     columns[places], values[places] = rows.indices, rows.data
-    columns, values = (part.reshape(-1, TOGETHER, RUN) for part in (columns, values))
-    return Runs(owners.reshape(-1, TOGETHER), columns, values, counts[:, None] * 1.0)
+    grid = -1, TOGETHER, RUN
+    return Runs(
+        owners.reshape(-1, TOGETHER),
+        columns.reshape(grid),
+        values.reshape(grid),
+        counts[:, None] * 1.0,
+    )
 
 
 def both_sides(matrix: Any, mask: Any) -> tuple[Any, Any]:
