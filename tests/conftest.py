@@ -27,12 +27,12 @@ def pytest_configure(config):
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
 
 
-@pytest.fixture(autouse=True)
+@pytest.fixture(autouse=True, scope="module")
 def effort(request):
     """These folders' programs run so briefly that they are best not optimised at all."""
     brief = request.path.parent.name in ("coding", "lowrank", "recovery", "tuning")
     if "jax_disable_most_optimizations" in jax.config.values:
-        brief |= request.path.name in ("test_contract.py", "test_survey.py")
+        brief |= request.path.name == "test_contract.py"
         jax.config.update("jax_disable_most_optimizations", brief)
 
 
