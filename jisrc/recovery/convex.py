@@ -55,11 +55,11 @@ def lasso(
     >>> lasso(np.eye(3), [1.0, -1.0, np.nan], alpha=0.1, positive=True).codes
     array([0.9, 0. , 0. ])
     """
+    if positive:
+        settings = {"alpha": alpha, "weights": weights, "tol": tol, "max_steps": max_steps}
+        return lars(atoms, samples, mask, positive=positive, **settings)
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    if positive:
-        method = Homotopy(penalty, *_limits(dictionary, observed, tol, max_steps))
-        return recover(method, dictionary, observed)
     if weights is not None:
         scaled = dictionary.atoms / penalty.weights[:, None]
         dictionary = Dictionary(scaled.astype(dictionary.atoms.dtype))

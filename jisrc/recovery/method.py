@@ -1,7 +1,7 @@
 """What a recovery method is, and the driver that runs any of them over a batch."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
@@ -185,6 +185,13 @@ def _run(method: Method, atoms: Any, samples: Observed) -> tuple[Recovery, Array
     gap = jnp.where(sound & (gap >= 0) & feasible, gap, jnp.inf)
     codes = jnp.where(sound[:, None], codes, 0)
     return Recovery(codes, gap, steps, gap <= method.tol, feasible | ~sound), crowded
+
+
+def pursue(kind: Callable, arguments: tuple, count: Any, tol: Any, max_steps: Any) -> Recovery:
+    """`recover` for a method that keeps `count` atoms. `arguments` are those of `read`."""
+    dictionary, observed = read(*arguments)
+    count, slots = read_sparsity(count, dictionary)
+    return recover(kind(count, tol, max_steps, slots), dictionary, observed)
 
 
 def slot_counts(first: int, most: int) -> list[int]:

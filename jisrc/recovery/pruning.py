@@ -1,5 +1,6 @@
 """Pursuits that propose atoms, fit by least squares, and keep the best few."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -16,9 +17,7 @@ from jisrc.recovery.method import (
     Outcome,
     Recovery,
     Task,
-    read,
-    read_sparsity,
-    recover,
+    pursue,
 )
 from jisrc.recovery.supports import budget, largest, least_squares, without_dust
 
@@ -93,9 +92,7 @@ def htp_rule(method: Pruning, atoms: Atoms, task: Task, codes: Array, pull: Arra
 
 
 def _prune(rule: Callable, arguments: tuple, count: Any, tol: Any, max_steps: Any) -> Recovery:
-    dictionary, observed = read(*arguments)
-    count, slots = read_sparsity(count, dictionary)
-    return recover(Pruning(count, tol, max_steps, slots, rule), dictionary, observed)
+    return pursue(functools.partial(Pruning, rule=rule), arguments, count, tol, max_steps)
 
 
 def cosamp(

@@ -16,9 +16,7 @@ from jisrc.recovery.method import (
     Outcome,
     Recovery,
     Task,
-    read,
-    read_sparsity,
-    recover,
+    pursue,
 )
 from jisrc.recovery.supports import Support, budget, largest
 
@@ -128,12 +126,6 @@ class Binary(Thresholding):
         return Outcome(safe_ratio(codes, row_norms(codes)), state.gap)
 
 
-def _threshold(kind: type, arguments: tuple, count: Any, tol: Any, max_steps: Any) -> Recovery:
-    dictionary, observed = read(*arguments)
-    count, slots = read_sparsity(count, dictionary)
-    return recover(kind(count, tol, max_steps, slots), dictionary, observed)
-
-
 def iht(
     atoms: Any,
     samples: Any,
@@ -144,7 +136,7 @@ def iht(
     max_steps: Any = 20_000,
 ) -> Recovery:
     """Iterative hard thresholding (Blumensath and Davies, 2009), for the survey's (7)."""
-    return _threshold(Thresholding, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    return pursue(Thresholding, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
 
 
 def niht(
@@ -157,7 +149,7 @@ def niht(
     max_steps: Any = 20_000,
 ) -> Recovery:
     """Normalised `iht` (Blumensath and Davies, 2010), which never raises the residual."""
-    return _threshold(Normalised, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    return pursue(Normalised, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
 
 
 def half_thresholding(
@@ -170,7 +162,7 @@ def half_thresholding(
     max_steps: Any = 20_000,
 ) -> Recovery:
     """Iterative half thresholding (Xu, Chang, Xu and Zhang, 2012), for the L½ penalty."""
-    return _threshold(Half, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    return pursue(Half, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
 
 
 def biht(
@@ -187,4 +179,4 @@ def biht(
     Signs carry no size, so the codes have unit norm. An entry that is 0 says nothing. `tol` is the
     share of the signs that the codes may get wrong.
     """
-    return _threshold(Binary, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    return pursue(Binary, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
