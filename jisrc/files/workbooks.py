@@ -1,6 +1,5 @@
 """Excel workbooks."""
 
-import warnings
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -19,11 +18,10 @@ MOST_ROWS = 2**20
 class Workbook(Grid):
     """The named sheet, or the first with a table, and by preference with a wanted column."""
 
-    outputs = (".xlsx",)
-
     def __init__(self, path: Path, clues: Clues) -> None:
         sheet = clues.sheet
         self.path, self.zipped = path, zipfile.is_zipfile(path)
+        self.outputs = (".xlsm" if path.suffix.lower() == ".xlsm" else ".xlsx",)
         try:
             check_bytes(path, unpacked_size(path))
             self.book = CalamineWorkbook.from_path(path)
@@ -58,25 +56,16 @@ class Workbook(Grid):
             yield Row(number, cells), number / len(self.cells)
 
     def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
-        import openpyxl  # slow to import, and only writing needs it
-        from openpyxl.cell import MergedCell
+        from jisrc.files.sheets import write_numbers  # slow to import, and only writing needs it
 
-        if self.zipped:
-            book = openpyxl.load_workbook(self.path, rich_text=True)
-        else:
-            book = new_workbook({name: self.read(name) for name in self.book.sheet_names})
-        for row, values in changes(patches):
-            for column, value in values.items():
-                if isinstance(cell := book[self.sheet].cell(row, column + 1), MergedCell):
-                    raise ValueError(f"{self.path}: {cell.coordinate} is a merged cell; unmerge it")
-                cell.value = value
-        if any(cell.data_type == "f" for sheet in book for row in sheet for cell in row):
-            warnings.warn(
-                f"The formulas in {out} have no values until a spreadsheet program saves it.",
-                stacklevel=1,
-            )
         with replacing(out) as file:
-            book.save(file)
+            if self.zipped:
+                return write_numbers(self.path, self.sheet, changes(patches), file)
+            sheets = {name: self.read(name) for name in self.book.sheet_names}
+            for row, values in changes(patches):
+                for column, value in values.items():
+                    sheets[self.sheet][row - 1][column] = value
+            new_workbook(sheets).save(file)
 
 
 def unpacked_size(path: Path) -> int:

@@ -178,8 +178,7 @@ def test_a_workbook_is_found_on_its_sheet_and_completed_in_place(tmp_path):
     book.save(tmp_path / "in.xlsx")
     table, batch = read(tmp_path / "in.xlsx", label="kind")
     assert batch.labels == ["007", "7", "7"]
-    with pytest.warns(UserWarning, match="formulas"):
-        fill_with_nines(table, tmp_path / "out.xlsx")
+    fill_with_nines(table, tmp_path / "out.xlsx")
     sheet["C5"], sheet["D6"] = 9.5, 9.5
     for new, old in zip(openpyxl.load_workbook(tmp_path / "out.xlsx"), book, strict=True):
         assert list(new.values) == list(old.values)
