@@ -18,6 +18,7 @@ from jisrc.core.streaming import BLOCK_NUMBERS, stream
 from jisrc.recognition.completion import SWEEPS, fill_training_rows
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
+from jisrc.recognition.warping import Warp, fit_warp
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -94,25 +95,25 @@ class MaskedEstimator(RowReader):
 
     def _fill_training_rows(
         self, X: np.ndarray, ranged: bool = True, repair: Callable | None = None
-    ) -> tuple[Observed, np.ndarray]:
-        """The rows, and the same with no holes. `ranged` says that features get unit ranges."""
-        rows = observe(X, name="X")
+    ) -> tuple[Warp, Observed, np.ndarray]:
+        """A warp, the warped rows, and those with no holes. `ranged` asks for unit ranges."""
+        warp, rows = Warp(), observe(X, name="X")
         if not rows.mask.any():
             raise ValueError("X has no observed entry to learn from")
         if ranged:
-            tamed = tame_outliers(rows)
             if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
                 raise ValueError("X has no feature with two different values to learn from")
-            if len(wild := np.argwhere(tamed.values != rows.values)):
+            warp = fit_warp(tame_outliers(rows))
+            rows = tame_outliers(warped := warp.apply(rows))
+            if len(wild := np.argwhere(warped.values != rows.values)):
                 warnings.warn(
                     f"{len(wild)} training values are far from all others of their feature, such "
                     f"as {X[tuple(wild[0])]:g}, and were drawn in. If one means missing, empty it.",
                     UserWarning,
                     stacklevel=3,
                 )
-            rows = tamed
         self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
-        return rows, (repair or fill_training_rows)(rows)
+        return warp, rows, (repair or fill_training_rows)(rows)
 
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
         """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""

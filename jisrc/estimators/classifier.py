@@ -46,6 +46,7 @@ class ISRCClassifier(MaskedClassifier):
         decision: "residual", "sum" or "ratio". By default "sum" with another `metric` or `kernel`,
             else "residual" for sparse codes and "ratio" for ridge codes.
         scale: Whether to map each feature's range to [0, 1] first, for features in different units.
+            One with a long tail has its log taken.
         normalize: Whether to scale each row to unit norm, as judged from its observed entries.
         temperature: Of the softmax that makes probabilities of the scores. It is not calibrated.
         reject_below: `predict` gives `reject_label` where the highest probability is under this.
@@ -125,7 +126,7 @@ class ISRCClassifier(MaskedClassifier):
         X, of_atom = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
         form = self._form()
-        rows, filled = self._fill_training_rows(X, self.scale, REPAIRS.get(self.repair))
+        warp, rows, filled = self._fill_training_rows(X, self.scale, REPAIRS.get(self.repair))
         self.tau_, self.sources_, known = form.settings["tau"], np.arange(len(X)), rows.mask.any(0)
         if self.atoms != "rows":
             scaling = unit_ranges(filled) if self.scale else common_scale(filled, known)
@@ -133,7 +134,15 @@ class ISRCClassifier(MaskedClassifier):
             atoms, self.sources_ = class_atoms(*scaled, of_atom, self.atoms, self.n_atoms)
             filled, of_atom = scaling.undo(atoms), of_atom[self.sources_]
         self.model_ = Classifier(
-            filled, of_atom, known, (form,), self.scale, self.loss, self.delta, self.refits
+            filled,
+            of_atom,
+            known,
+            (form,),
+            self.scale,
+            self.loss,
+            self.delta,
+            self.refits,
+            warp=warp,
         )
         return self
 

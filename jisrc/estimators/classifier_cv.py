@@ -36,7 +36,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         forms_: The forms that were kept, weightiest first, each with its `settings`.
         tau_, shrinkage_, gamma_: Those of the first form.
         temperature_: Of the softmax over the forms' mean score, for a complete sample.
-        scale_: Each feature's range, by which it is divided.
+        scale_: Each feature's range, after any log, by which it is divided.
         best_score_: The accuracy on the validation samples.
         validation_: That accuracy for each "p", beside two baselines, as columns for a DataFrame.
         histories_: The loss and each setting along each descent, likewise.
@@ -84,7 +84,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         X, of_atom = self._read_labelled(X, y)
         generator, classes = self._generator(), read_labels(of_atom, X)
         splits = self._splits(of_atom, groups, generator)
-        rows, filled = self._fill_training_rows(X)
+        warp, rows, filled = self._fill_training_rows(X)
         scaling = unit_ranges(filled)
         masks = self._masks(scaling.usable, like)
         validator = Validator(scaling.apply(rows), classes, splits, masks, generator)
@@ -95,7 +95,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         self.validation_ = validator.compare(selection.correct)
         self.histories_ = [{"loss": path.loss, **path.parameters} for path in selection.histories]
         self.model_ = Classifier(
-            filled, of_atom, rows.mask.any(axis=0), selection.forms, True, self.loss
+            filled, of_atom, rows.mask.any(axis=0), selection.forms, True, self.loss, warp=warp
         )
         self.forms_, self.scale_ = selection.forms, scaling.spans
         self.tau_, self.shrinkage_, self.gamma_ = map(

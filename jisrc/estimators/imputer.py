@@ -34,7 +34,7 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     Attributes:
         recipe_: The chosen settings.
         error_: The validation's root mean square error, over that of the column means.
-        scale_: Each feature's range, by which it is divided.
+        scale_: Each feature's range, after any log, by which it is divided.
     """
 
     _parameter_constraints: ClassVar[dict] = (
@@ -76,14 +76,14 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         X, generator = self._read(X, fitting=True), self._generator()
         of_atom = _class_numbers(X, y)
         splits = self._splits(of_atom, groups, generator)
-        rows, filled = self._fill_training_rows(X)
+        warp, rows, filled = self._fill_training_rows(X)
         scaling, classes = unit_ranges(filled), read_labels(of_atom, X) if of_atom.any() else None
         masks = self._masks(scaling.usable, like)
         self.recipe_, self.error_ = select_recipe(
             rows, classes, splits, masks, generator, progress or (lambda *_: None)
         )
         self.scale_ = scaling.spans
-        self.model_ = Imputer(refill(rows, filled, self.recipe_), of_atom, self.recipe_)
+        self.model_ = Imputer(refill(rows, filled, self.recipe_), of_atom, self.recipe_, warp=warp)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -17,11 +17,12 @@ from jisrc.estimators.classifier_cv import ISRCClassifierCV
 from jisrc.estimators.imputer import ISRCImputer
 from jisrc.recognition.completion import Recipe
 from jisrc.recognition.model import Classifier, Form, Imputer
+from jisrc.recognition.warping import Warp
 
 FORMAT, VERSION, HEADER = "jisrc model", 1, "model.json"
 ESTIMATORS = {kind.__name__: kind for kind in (ISRCClassifier, ISRCClassifierCV, ISRCImputer)}
 # The names and fields of these are part of the format.
-RECORDS = {kind.__name__: kind for kind in (Classifier, Form, Imputer, Recipe)}
+RECORDS = {kind.__name__: kind for kind in (Classifier, Form, Imputer, Recipe, Warp)}
 
 
 def save(estimator: MaskedEstimator, path: str | os.PathLike) -> None:

@@ -57,14 +57,15 @@ def sweep(
         fitted = clone(classifier).fit(
             X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
         )
-        scaling = fitted.model_.scaling
+        scaling, warp = fitted.model_.scaling, fitted.model_.warp
         atoms = scaling.apply_to_rows(fitted.model_.rows)
         for share in shares:
             samples = np.where(generator.random(X[held].shape) < share, X[held], np.nan)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Rows .* have no usable entry")
                 own = fitted.predict(samples)
-            nearest = nearest_neighbour(atoms, labels[kept], *scaling.apply(observe(samples)))
+            scaled = scaling.apply(warp.apply(observe(samples)))
+            nearest = nearest_neighbour(atoms, fitted.model_.of_atom, *scaled)
             scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
             progress(repeat * len(shares) + len(scores), len(chosen) * len(shares))
         saved.keep(repeat, scores)

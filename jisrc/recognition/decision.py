@@ -64,20 +64,23 @@ def class_evidence(
 
     `blocks` and `ends` come from `Classes.blocks`. Both results have shape (samples, classes).
     """
+    # Gathering inside the loop would double its time.
+    parts = jnp.where(blocks >= 0, codes[:, blocks], 0).swapaxes(0, 1)
+    masses = jnp.abs(parts).sum(axis=-1)
 
-    def add_block(carry: tuple[Array, Array], block: tuple[Array, Array]) -> tuple:
-        (fit, mass), (members, carries_on) = carry, block
-        part = jnp.where(members >= 0, codes[:, members], 0)
-        fit = jnp.where(carries_on, fit, 0) + part @ atoms[members]
-        mass = jnp.where(carries_on, mass, 0) + jnp.abs(part).sum(axis=1)
+    def add_block(carry: tuple[Array, Array], block: tuple) -> tuple:
+        part, members, own_mass, carries_on = block
+        fit, mass = (jnp.where(carries_on, so_far, 0) for so_far in carry)
+        fit, mass = fit + part @ members, mass + own_mass
         return (fit, mass), (row_norms(samples.restrict(samples.values - fit)), mass)
 
+    each = parts, atoms[blocks], masses
     if len(blocks) == len(ends):
         # Each class is one block, so no fit needs to be kept.
-        return tuple(part.T for part in lax.map(lambda b: add_block((0, 0), (b, False))[1], blocks))
+        return lax.map(lambda block: add_block((0, 0), (*block, False))[1][0], each).T, masses.T
     carries_on = jnp.ones(len(blocks), bool).at[ends + 1].set(False, mode="drop")
     start = jnp.zeros(samples.values.shape, codes.dtype), jnp.zeros(len(codes), codes.dtype)
-    running: tuple = lax.scan(add_block, start, (blocks, carries_on))[1]
+    running: tuple = lax.scan(add_block, start, (*each, carries_on))[1]
     return running[0][ends].T, running[1][ends].T
 
 

@@ -16,6 +16,7 @@ from jisrc.recognition.landmarks import LandmarkCoder
 from jisrc.recognition.linear import REFIT_TAU, LinearCoder
 from jisrc.recognition.metric import FEWEST_TO_DOUBT
 from jisrc.recognition.scaling import Scaling, common_scale, unit_ranges, within_reach
+from jisrc.recognition.warping import Warp
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,13 +64,14 @@ class Verdict(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """Training rows in the user's units with their holes filled, and what is derived from them.
+    """Training rows, warped and with their holes filled, and what is derived from them.
 
     The fields are all that is pickled or saved; the rest is computed when it is first needed.
     """
 
     rows: np.ndarray
     of_atom: np.ndarray  # each row's place among the sorted labels
+    warp: Warp = dataclasses.field(default=Warp(), kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -83,13 +85,23 @@ class Training:
     def completer(self) -> Completer:
         return Completer(self.rows, self.classes)
 
+    def unwarped(self, values: np.ndarray) -> np.ndarray:
+        return self.warp.undo(values, self.rows)
+
+    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        """All entries as the model sees them, and each sample's duality gap."""
+        fit, gap = self._estimate(self.warp.apply(samples), limits)
+        return self.unwarped(fit), gap
+
+    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+        raise NotImplementedError
+
 
 @dataclasses.dataclass(frozen=True)
 class Imputer(Training):
     recipe: Recipe
 
-    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """All entries as the model sees them, and each sample's duality gap."""
+    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         return self.completer.estimate(samples, self.recipe, limits)
 
 
@@ -121,6 +133,9 @@ class Classifier(Training):
 
     def judge(self, samples: Observed, limits: Limits) -> Verdict:
         """The classes' probabilities. A sample whose codes are all zero gets the priors."""
+        return self._judge_warped(self.warp.apply(samples), limits)
+
+    def _judge_warped(self, samples: Observed, limits: Limits) -> Verdict:
         samples = self.scaling.apply(samples)
         if self.loss not in ("squared", "auto"):
             return self._judge_robustly(samples, self.loss, limits)
@@ -133,12 +148,11 @@ class Classifier(Training):
                 whole[rows[clearer]] = part[clearer]
         return verdict
 
-    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """All entries as the model sees them, and each sample's duality gap."""
+    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         form = self.forms[0]
         if not form.linear and self.loss == "squared":
             return self.completer.estimate(samples, Recipe(), limits)
-        verdict = self.judge(samples, limits)
+        verdict = self._judge_warped(samples, limits)
         trusted = Observed(samples.values * verdict.trusted, verdict.trusted)
         if not form.linear:
             return self.completer.estimate(trusted, Recipe(), limits)

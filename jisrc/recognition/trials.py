@@ -34,6 +34,6 @@ def check_shares(p: Any) -> np.ndarray:
 def estimated_norms(rows: Observed) -> Array:
     """Each row's norm as its observed entries suggest it, as a column; 1 for a blank row."""
     xp = namespace(rows)
-    share = rows.mask.mean(axis=-1, keepdims=True)
-    norms = xp.linalg.norm(rows.values, axis=-1, keepdims=True)
+    share = rows.mask.sum(axis=-1, keepdims=True, dtype=np.int32) / rows.mask.shape[-1]
+    norms = xp.sqrt(xp.vecdot(rows.values, rows.values))[..., None]
     return xp.where(norms > 0, norms / xp.sqrt(xp.where(norms > 0, share, 1)), 1)

@@ -1,0 +1,70 @@
+"""Take logs of the features that need it, whose long tails squeeze most values into a point."""
+
+import dataclasses
+
+import numpy as np
+
+from jisrc.core.observed import Observed
+
+# In nats for each value. A log-normal with σ = 1 gains 0.77 from its log, and an exponential 0.4.
+LEAST_GAIN = 0.6
+# A feature is judged from at most so many rows, and needs so many distinct values.
+MOST_ROWS, FEWEST_VALUES = 2048, 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Warp:
+    """asinh((value − centre) / width) in `columns`: a line near the centre, a log far from it."""
+
+    columns: tuple[int, ...] = ()
+    centres: tuple[float, ...] = ()
+    widths: tuple[float, ...] = ()
+
+    def apply(self, rows: Observed) -> Observed:
+        if not self.columns:
+            return rows
+        values = rows.values.copy()
+        with np.errstate(over="ignore"):
+            moved = ((values[:, self.columns] - self.centres) / self.widths).clip(-1e100, 1e100)
+        values[:, self.columns] = np.arcsinh(moved) * rows.mask[:, self.columns]
+        return Observed(values, rows.mask)
+
+    def undo(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
+        """No further out than the `known` rows, as a small error in a log is a large factor."""
+        if not self.columns:
+            return values
+        values, known = values.copy(), known[:, self.columns]
+        logs = values[:, self.columns].clip(known.min(axis=0), known.max(axis=0))
+        values[:, self.columns] = self.centres + self.widths * np.sinh(logs)
+        return values
+
+
+def fit_warp(rows: Observed) -> Warp:
+    """Bend each feature that a Gaussian then fits far better, as Box and Cox (1964) would choose.
+
+    The centre is the least, the middle or the largest value. Each distinct value counts once, or a
+    feature that is often 0 would always gain.
+    """
+    ordered = np.sort(rows.fill(np.nan)[:: -(-len(rows.mask) // MOST_ROWS)], axis=0)
+    ordered[1:][ordered[1:] == ordered[:-1]] = np.nan
+    ordered.sort(axis=0)
+    lowest, low, high, highest = _quantiles(ordered, [0, 0.25, 0.75, 1])
+    spans, counts = highest - lowest, (ordered == ordered).sum(axis=0)
+    columns = np.flatnonzero((counts >= FEWEST_VALUES) & (high - low < spans / 4))
+    ordered, spans = ordered[:, columns], spans[columns]
+    gains, centres, widths = np.full(len(columns), LEAST_GAIN), 0 * spans, 0 * spans
+    for centre in _quantiles(ordered, [0, 0.5, 1]):
+        moved = (ordered - centre) / spans
+        for width in _quantiles(np.sort(np.abs(moved), axis=0), [0.06, 0.2, 0.5]).clip(min=1e-90):
+            spreads = [np.nanstd(values, axis=0) for values in (moved, np.arcsinh(moved / width))]
+            gain = np.log(spreads[0] / spreads[1]) - np.nanmean(np.log(np.hypot(moved, width)), 0)
+            better = gain > gains
+            for best, new in (gains, gain), (centres, centre), (widths, width * spans):
+                best[better] = new[better]
+    return Warp(*(tuple(part[widths > 0].tolist()) for part in (columns, centres, widths)))
+
+
+def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
+    """Of sorted columns, which end in NaN."""
+    ranks = np.outer(shares, (ordered == ordered).sum(axis=0) - 1)
+    return np.take_along_axis(ordered, ranks.astype(int), axis=0)
