@@ -14,7 +14,8 @@ from jisrc.coding.engine import Progress, Stage, improve, pending
 from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks
-from jisrc.core.compilation import compiled, on_cpu
+from jisrc.core.compilation import compiled
+from jisrc.core.gathering import gather_width
 from jisrc.core.observed import Observed
 
 
@@ -63,17 +64,11 @@ class HostRun:
             )
         return True
 
-    def gather_width(self, eighths: Sequence[int] = (1, 3, 4)) -> int | None:
-        """The fewest `eighths` of the features that hold any sample's observed entries.
-
-        None if gathering those entries would not pay.
-        """
-        atoms, features = self.dictionary.atoms.shape
-        if atoms * features < 2**17 or not on_cpu():
-            return None
-        seen = self.problems.sample.mask.sum(axis=1, dtype=np.int32).max()
-        widths = (16 * -(-count * features // 128) for count in eighths)
-        return next((width for width in widths if seen <= width), None)
+    def gather_width(self) -> int | None:
+        """How many entries hold any sample's observed ones; None if gathering would not pay."""
+        return (
+            gather_width(self.problems.sample.mask) if self.dictionary.atoms.size >= 2**17 else None
+        )
 
     def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, size: int | None = None) -> None:
         """Let a stage work on `rows` in `dtype`, in chunks of `size` rows."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jisrc.core.arrays import Array
+from jisrc.core.gathering import observed_places
 from jisrc.core.observed import Observed
 
 
@@ -73,14 +74,7 @@ class GramView(NamedTuple):
 
 def gathered(atoms: Array, transposed: Array, sample: Observed, width: int) -> EntryView:
     """The view that stores only a sample's observed entries, of which there are at most `width`."""
-    ranks = jnp.cumsum(sample.mask, dtype=jnp.int32)
-    goals = jnp.where(sample.mask, ranks - 1, width)
-    places = (
-        jnp.zeros(width, jnp.int32)
-        .at[goals]
-        .set(jnp.arange(len(goals), dtype=jnp.int32), mode="drop")
-    )
-    mask = jnp.arange(width) < ranks[-1]
+    places, mask = observed_places(sample.mask, width)
     return EntryView(
         atoms, Observed(sample.values[places] * mask, mask), places, transposed[places]
     )

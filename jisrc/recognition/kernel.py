@@ -19,16 +19,19 @@ from jisrc.coding.views import GramView
 from jisrc.core.arrays import Array
 from jisrc.core.batching import equal_rows, map_chunks, map_rows
 from jisrc.core.compilation import compiled, place, pytree, static
+from jisrc.core.gathering import gather_width, observed_places
 from jisrc.core.linalg import positive_inverse, safe_ratio
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.decision import Coded, Limits
-from jisrc.recognition.metric import Settings, Space, fit_space, inner_products
+from jisrc.recognition.metric import Settings, Space, feature_weights, fit_space, inner_products
 
 NEIGHBOURS, LARGEST_FLOAT32_TAU = 128, 300
 # So many samples with one mask share its metric at once, if at least a fifth as many have it.
 TOGETHER = 16
+# With fewer features, gathering the observed ones costs more than it saves.
+FEWEST_TO_GATHER = 2048
 
 
 class Neighbourhood(NamedTuple):
@@ -51,13 +54,14 @@ class KernelCodes(NamedTuple):
 
 @pytree
 class Task:
-    """How to code: `settings` has "tau", and what `neighbourhoods` and `inner_products` read."""
+    """How to code: `settings` has "tau", and what `neighbourhoods` and the metric read."""
 
     settings: Settings
     tol: Array = 0.0
     max_steps: Array = 1
     sparse: bool = static(False)
     neighbours: int = static(NEIGHBOURS)
+    width: int | None = static(None)  # if given, only so many observed entries are worked on
 
 
 def neighbourhoods(space: Space, task: Task, mask: Array, samples: Array) -> Neighbourhood:
@@ -66,7 +70,11 @@ def neighbourhoods(space: Space, task: Task, mask: Array, samples: Array) -> Nei
     The setting `offset` is a constant that is appended to every vector, in units of a typical
     atom's norm. As it grows from 0, the kernel looks at distances in place of angles.
     """
-    products, offset = inner_products(space, task.settings, mask, samples), task.settings["offset"]
+    weights, offset = feature_weights(space, task.settings), task.settings["offset"]
+    if task.width:
+        places, mask = observed_places(mask, task.width)
+        space, weights, samples = space.at(places), weights[places], samples[:, places]
+    products = inner_products(space, task.settings, weights * mask, samples)
     typical = jnp.mean(products.energies, where=space.of_atom >= 0)
     extra = offset**2 * typical
     scales, own = (lax.rsqrt(part + extra + 1e-18) for part in (products.energies, products.own))
@@ -186,7 +194,8 @@ class KernelCoder:
         codes, gains = np.zeros((2, count, room))
         gap, strangeness = np.zeros((2, count))
         steps = np.int32(min(limits.max_steps or 50 * neighbours, 2**30))
-        task = Task(settings, float(limits.tol), steps, sparse, neighbours)
+        width = gather_width(mask) if features >= FEWEST_TO_GATHER else None
+        task = Task(settings, float(limits.tol), steps, sparse, neighbours, width)
         for rows in equal_rows(mask, TOGETHER):
             found = map_chunks(
                 functools.partial(_code_groups, space, task),

@@ -11,13 +11,14 @@ from typing import NamedTuple, TypeAlias
 
 import jax.numpy as jnp
 import numpy as np
+from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.linalg import matvec, principal_factors, safe_ratio, shifted_inverse
 from jisrc.core.padding import padded, room_for
 from jisrc.recognition.classes import Classes
 
-# Positive numbers by name; see `inner_products` and `neighbourhoods`. An absent one is off.
+# Positive numbers by name; see this module's functions and `neighbourhoods`. An absent one is off.
 Settings: TypeAlias = dict[str, Array]
 
 # S keeps so many directions. More made no classifier more accurate.
@@ -42,6 +43,12 @@ class Space(NamedTuple):
     of_atom: Array  # each atom's class; −1 for padding
     class_sizes: Array
     normalize: Array
+
+    def at(self, places: Array) -> "Space":
+        """With only these features."""
+        names = "atoms", "factors", "means", "centre", "within", "log_ratio", "log_peak"
+        parts = {name: getattr(self, name)[..., places] for name in names}
+        return self._replace(squares=parts["atoms"] ** 2, **parts)
 
 
 class Products(NamedTuple):
@@ -103,17 +110,20 @@ def fit_space(rows: np.ndarray, classes: Classes, normalize: bool, room: int = 0
     )
 
 
-def inner_products(space: Space, settings: Settings, mask: Array, samples: Array) -> Products:
-    """For `samples` that share `mask`. The atoms are only multiplied, never copied. Settings:
-
-    - `shrinkage`, in units of the mean of S's diagonal;
-    - `relevance` and `spread`, the powers of the two ratios in `Space` that weigh a feature;
-    - `separation`, how much more the directions between the classes' means count.
-    """
+def feature_weights(space: Space, settings: Settings) -> Array:
+    """Squared. The settings `relevance` and `spread` are the powers of the ratios in `Space`."""
     powers = settings.get("relevance", 0) * space.log_ratio
     weights = jnp.exp(2 * (powers + settings.get("spread", 0) * space.log_peak))
-    seen, present = mask.astype(weights.dtype), space.of_atom >= 0
-    weights = seen * safe_ratio(weights * jnp.sum(space.within > 0), weights @ space.within)
+    return safe_ratio(weights * jnp.sum(space.within > 0), weights @ space.within)
+
+
+def inner_products(space: Space, settings: Settings, weights: Array, samples: Array) -> Products:
+    """For `samples` with one mask, outside which `weights` are 0. No atom is copied. Settings:
+
+    - `shrinkage`, in units of the mean of S's diagonal;
+    - `separation`, how much more the directions between the classes' means count.
+    """
+    seen, present = jnp.sign(lax.stop_gradient(weights)), space.of_atom >= 0
 
     # A row's size is judged from the observed entries, of atoms just as of samples.
     centre = space.centre * seen
@@ -139,7 +149,7 @@ def inner_products(space: Space, settings: Settings, mask: Array, samples: Array
     left, right = corrections(table, len(factors), len(means), settings)
     own, atoms = slice(len(factors) + len(means), len(probes) - 1), slice(len(probes) - 1, None)
     diagonal, outside = jnp.sum(left * right, axis=1), jnp.diagonal(among)[own]
-    if own.start and len(mask) >= FEWEST_TO_DOUBT:
+    if own.start and len(seen) >= FEWEST_TO_DOUBT:
         inside = among[own, : own.start]
         inverse = shifted_inverse(among[: own.start, : own.start], 1.0)
         outside -= jnp.sum(inside @ inverse * inside, axis=1)

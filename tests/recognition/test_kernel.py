@@ -66,6 +66,14 @@ def test_many_gathered_atoms_are_coded_on_the_nearest_shared_or_not():
     assert (table.labels[np.nonzero(alone)[1]] == table.answers[0]).all()
 
 
+def test_working_on_the_observed_entries_alone_changes_no_code():
+    """A complete row in the batch keeps the others from being gathered."""
+    table = make_table(count=12, features=2048)
+    samples = np.where(np.random.default_rng(0).random((3, 2048)) < 0.3, table.truth[:3], np.nan)
+    among = code(table, np.vstack([samples, table.truth[:1]])).codes
+    np.testing.assert_allclose(code(table, samples).codes, among[:3], atol=1e-9)
+
+
 def test_tied_atoms_are_drawn_from_all_classes():
     """Sorted labels must not decide which of 600 equally near atoms are used."""
     table = make_table(count=600, features=256)
