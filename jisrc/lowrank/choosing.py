@@ -73,6 +73,12 @@ class HeldOut:
         misses = (self.values > 0) - (1 + np.tanh(fit / 2)) / 2 if self.signs else self.values - fit
         return float(np.linalg.norm(misses) / max(len(misses), 1) ** 0.5)
 
+    def useful_rank(self, low: LowRank) -> int:
+        """The fewest leading components whose error is within a thousandth of the least."""
+        parts = low.left[self.places[0]] * low.values * low.right.T[self.places[1]]
+        errors = np.linalg.norm(self.values[:, None] - parts.cumsum(axis=1), axis=0)
+        return 1 + int(np.argmax(errors <= 1.001 * errors.min())) if len(errors) else 1
+
     def best(self, trials: Iterable[Trial], patience: int = 2) -> Trial:
         """Stop when so many in a row gain under a thousandth, or the fit is as good as exact."""
         best, stalls = None, 0
@@ -123,8 +129,7 @@ def choose(name: str, held: HeldOut, settings: dict[str, Any]) -> Trial:
                 return
 
     best = held.best(widths(), patience=1)
-    rank = max(int(np.sum(best.low.values > best.settings["alpha"])), 1)
-    return best._replace(settings=best.settings | {"rank": rank})
+    return best._replace(settings=best.settings | {"rank": held.useful_rank(best.low)})
 
 
 def complete(

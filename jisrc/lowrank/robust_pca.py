@@ -69,6 +69,8 @@ class Alternation(NamedTuple):
     low: Shrunk
     sparse: Array
     gap: Array
+    ahead: Array  # the matrix with momentum, from which the next step starts
+    age: Array  # steps since the momentum was last dropped
 
 
 @pytree
@@ -91,18 +93,20 @@ class GoDec(Method):
     def start(self, basis: Array) -> Alternation:
         sparse = self.errors(self.data.restrict(self.data.values - self.guess))
         low = settle(self.data.fill(self.guess) - sparse, basis)._replace(matrix=self.guess)
-        return Alternation(low, sparse, jnp.sign(norm(self.data.values)))
+        gap = jnp.sign(norm(self.data.values))
+        return Alternation(low, sparse, gap, self.guess, 0 * gap)
 
     def step(self, state: Alternation) -> Alternation:
-        target = self.data.fill(state.low.matrix) - state.sparse
+        target = self.data.fill(state.ahead) - state.sparse
         low = shrink(target, state.low.basis, keep_largest(self.rank, 0))
-        sparse = self.errors(self.data.restrict(self.data.values - low.matrix))
-        return Alternation(
-            low, sparse, safe_ratio(norm(low.matrix - state.low.matrix), norm(target))
-        )
+        pull, move = low.matrix - state.ahead, low.matrix - state.low.matrix
+        age = jnp.where(jnp.vdot(pull, move) > 0, state.age + 1, 0)
+        ahead = low.matrix + age / (age + 3) * move
+        sparse = self.errors(self.data.restrict(self.data.values - ahead))
+        return Alternation(low, sparse, safe_ratio(norm(pull), norm(target)), ahead, age)
 
     def sparse(self, state: Alternation) -> Array:
-        return state.sparse
+        return self.errors(self.data.restrict(self.data.values - state.low.matrix))
 
 
 def godec(
@@ -116,7 +120,7 @@ def godec(
 ) -> Separation:
     """The least misfit at `rank`, with that `share` of the observed entries set aside as errors.
 
-    This is GoDec (Zhou and Tao, 2011). It is not convex, and starts from a rough `pcp`.
+    This is GoDec (Zhou and Tao, 2011) with momentum. It is not convex, and starts from a rough `pcp`.
     """
     data = observe_matrix(matrix, mask, "matrix")
     check_count("rank", rank)
