@@ -15,7 +15,7 @@ from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks
 from jisrc.core.compilation import compiled
-from jisrc.core.gathering import gather_width
+from jisrc.core.gathering import EIGHTHS, gather_width
 from jisrc.core.observed import Observed
 
 
@@ -64,11 +64,10 @@ class HostRun:
             )
         return True
 
-    def gather_width(self) -> int | None:
+    def gather_width(self, eighths: Sequence[int] = EIGHTHS) -> int | None:
         """How many entries hold any sample's observed ones; None if gathering would not pay."""
-        return (
-            gather_width(self.problems.sample.mask) if self.dictionary.atoms.size >= 2**17 else None
-        )
+        large = self.dictionary.atoms.size >= 2**17
+        return gather_width(self.problems.sample.mask, eighths) if large else None
 
     def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, size: int | None = None) -> None:
         """Let a stage work on `rows` in `dtype`, in chunks of `size` rows."""

@@ -1,16 +1,20 @@
 """Keep only a sample's observed entries, in one of a few widths, where that saves work."""
 
+from collections.abc import Sequence
+
 import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import on_cpu
 
+EIGHTHS = 1, 3, 4
 
-def gather_width(masks: np.ndarray) -> int | None:
-    """One, three or four eighths of the features, if that holds each row's observed entries."""
+
+def gather_width(masks: np.ndarray, eighths: Sequence[int] = EIGHTHS) -> int | None:
+    """The fewest `eighths` of the features that hold each row's observed entries, if any do."""
     seen = masks.sum(axis=1, dtype=np.int32).max(initial=0)
-    widths = (16 * -(-count * masks.shape[1] // 128) for count in (1, 3, 4))
+    widths = (16 * -(-count * masks.shape[1] // 128) for count in eighths)
     return next((width for width in widths if seen <= width), None) if on_cpu() else None
 
 

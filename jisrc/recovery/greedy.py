@@ -139,7 +139,7 @@ class Greedy(Method):
     def run(self, atoms: Any, samples: Observed) -> tuple[Outcome, Array]:
         """On a CPU the bases stay in cache if few rows go together, but products want more."""
         numbers = self.slots * len(atoms.columns if isinstance(atoms, Entries) else atoms.gram)
-        rows = min(max((2**22 if isinstance(atoms, Entries) else 2**17) // numbers, 2), 64)
+        rows = min(max((2**22 if isinstance(atoms, Entries) else 2**19) // numbers, 2), 64)
         run = functools.partial(Method.run, self, atoms)
         return map_traced(run, samples, rows if on_cpu() else len(samples.mask))
 
