@@ -19,6 +19,7 @@ def pytest_configure(config):
         return
     flags = ["--xla_backend_optimization_level=1", "--xla_cpu_parallel_codegen_split_count=1"]
     flags += ["--xla_cpu_use_fusion_emitters=false"] * (jax.__version_info__ < (0, 11))
+    flags += ["--xla_gpu_deterministic_ops=true"]  # some tests compare two fits bit for bit
     cache = tempfile.mkdtemp()
     config.add_cleanup(lambda: shutil.rmtree(cache))
     os.environ["XLA_FLAGS"] = " ".join([*flags, os.environ.get("XLA_FLAGS", "")])
@@ -34,6 +35,12 @@ def effort(request):
     if "jax_disable_most_optimizations" in jax.config.values:
         brief |= request.path.name == "test_contract.py"
         jax.config.update("jax_disable_most_optimizations", brief)
+
+
+@pytest.fixture
+def cpu():
+    if jax.default_backend() != "cpu":
+        pytest.skip("it checks the sizes that suit a CPU")
 
 
 @pytest.fixture

@@ -175,7 +175,13 @@ def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
     The function then schedules all rows itself, where `vmap` would keep them in lockstep. A `vmap`
     over `shared` runs its entries in turn.
     """
-    wrapped = jax.custom_batching.custom_vmap(function)
+    precision = jax.default_matmul_precision.value
+
+    @jax.custom_batching.custom_vmap
+    def wrapped(shared: Any, rows: Any) -> Any:
+        # The rule traces this anew, outside the scope that `compiled` has opened.
+        with jax.default_matmul_precision(precision):
+            return function(shared, rows)
 
     @wrapped.def_vmap
     def rule(size: int, batched: list, shared: Any, rows: Any) -> tuple[Any, Any]:

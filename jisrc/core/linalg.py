@@ -8,6 +8,7 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
+from jisrc.core.compilation import compiled
 
 
 def matvec(matrix: Array, vector: Array) -> Array:
@@ -79,8 +80,12 @@ def positive_inverse(matrix: Array) -> Array:
 
 @positive_inverse.defjvp
 def _positive_inverse_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
-    inverse = positive_inverse(*primals)
-    return inverse, -inverse @ tangents[0] @ inverse
+    """It is traced late, outside the scope that `compiled` has opened."""
+    inverse = _inverse(*primals)
+    return inverse, -product(product(inverse, tangents[0]), inverse)
+
+
+_inverse = compiled(positive_inverse)
 
 
 def _inverse_root(matrix: Array) -> Array:

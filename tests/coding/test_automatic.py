@@ -40,7 +40,7 @@ def test_the_same_route_is_right_in_float32_under_jit():
     assert_certified(jax.jit(jisrc.solve)(*problem), *problem)
 
 
-def test_few_observed_entries_are_gathered(route):
+def test_few_observed_entries_are_gathered(cpu, route):
     problem = *make_problem((400, 400), count=20, share=np.linspace(0, 0.08, 20)[:, None]), 1e3
     assert_certified(jisrc.solve(*problem), *problem)
     assert route[0].width < 100

@@ -135,3 +135,28 @@ def test_lowers_for_accelerators_with_full_precision(platform, solver, shape):
     products = re.findall(r"stablehlo\.dot_general.*", text)
     assert len(products) > 5
     assert all("precision = [HIGHEST, HIGHEST]" in product for product in products)
+
+
+def total(atoms, samples, tau):
+    return jisrc.solve(atoms, samples, tau=tau).completed.sum()
+
+
+def unrolled(atoms, samples, tau):
+    schedule = jisrc.tuning.Schedule.constant(rho=0.1, steps=2)
+    return jisrc.tuning.unroll(atoms, samples, None, tau=tau, schedule=schedule).codes.sum()
+
+
+TRANSFORMED = {
+    "vmap over samples": jax.vmap(total, (None, 0, None)),
+    "vmap over atoms": lambda atoms, *rest: jax.vmap(lambda a: total(a, *rest))(atoms[None]),
+    "vmap of grad": jax.vmap(jax.grad(total, (0, 2)), (None, 0, None)),
+    "unrolled grad": jax.grad(unrolled, (0, 2)),
+}
+
+
+@pytest.mark.parametrize("function", TRANSFORMED.values(), ids=TRANSFORMED)
+def test_rules_that_are_traced_late_keep_full_precision(function):
+    """A GPU's default rounds the factors, and no gap then falls under 1e-4."""
+    lowered = jax.jit(function).trace(ATOMS, SAMPLES, 50.0).lower(lowering_platforms=("cuda",))
+    products = re.findall(r"stablehlo\.dot_general.*", lowered.as_text())
+    assert {"HIGHEST, HIGHEST" in product for product in products} == {True}

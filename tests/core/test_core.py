@@ -61,11 +61,11 @@ def test_chunks_keep_rows_in_order_and_use_few_shapes(count):
         return 2 * chunk
 
     np.testing.assert_array_equal(batching.map_chunks(double, rows, 3, np.float64), 2 * rows)
-    assert shapes <= {4, 32, 128}
+    assert shapes <= ({4, 32, 128} if jax.default_backend() == "cpu" else {4, 32, 128, 512})
 
 
 @pytest.mark.parametrize("count", [0, 7, 11])
-def test_traced_chunks_bound_memory(count):
+def test_traced_chunks_bound_memory(cpu, count):
     rows = jnp.arange(float(count))
 
     def double(chunk):

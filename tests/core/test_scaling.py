@@ -46,7 +46,7 @@ def test_two_processes_with_two_devices_each_agree_with_one_device_and_fail_toge
         assert first.wait(60) != 0
 
 
-def test_a_memory_map_streams_through_in_less_memory_than_it_takes(tmp_path):
+def test_a_memory_map_streams_through_in_less_memory_than_it_takes(cpu, tmp_path):
     atoms, samples, mask = make_problem()
     mapped = np.lib.format.open_memmap(tmp_path / "rows.npy", "w+", float, (16_000, 20))
     mapped[:] = np.tile(np.where(mask, samples, np.nan), (2000, 1))
