@@ -79,8 +79,9 @@ def test_learning_finds_the_few_features_that_matter_and_calibrates():
         rows = generator.normal(size=(2120, 32))
         rows[:, :2] += 1.6 * labels[:, None]
         models = ISRCClassifierCV(p=1.0), ISRCClassifier(kernel="rbf", penalty="l2")
-        scores = [m.fit(rows[:120], labels[:120]).score(rows[120:], labels[120:]) for m in models]
-        results.append([*scores, models[0].predict_proba(rows[120:]).max(axis=1).mean()])
+        found = [model.fit(rows[:120], labels[:120]).explain(rows[120:]) for model in models]
+        scores = [np.mean(one.labels == labels[120:]) for one in found]
+        results.append([*scores, found[0].probabilities.max(axis=1).mean()])
     tuned, plain, confidence = np.mean(results, axis=0)
     # No rule can score above Φ(1.6 / √2) = 87%. Learning must close two fifths of the way there.
     assert tuned > max(0.83, plain + 0.4 * (0.871 - plain))
