@@ -1,9 +1,9 @@
-"""Time each public function and estimator: its first call, a later one, and ten times the rows.
+"""Time each public function and estimator: a first and a later call, at two sizes.
 
 python -m experiments.benchmarks.everything [--rows 100] [--only omp NMF]
 
-The data is planted, with a little noise and 30% missing. First calls share one process, so one
-that follows a method with the same engine may find part of its work compiled.
+First calls share one process, so one that follows a method with the same engine may find part of
+its work compiled. A counterpart runs at its own defaults, so its answer may be better or worse.
 """
 
 import argparse
@@ -14,26 +14,10 @@ import warnings
 import numpy as np
 
 import jisrc
-from experiments.benchmarks.command import timed
+from experiments.benchmarks.counterparts import COUNTERPARTS
+from experiments.benchmarks.planted import ATOMS, RANK, Data
+from experiments.benchmarks.reporting import timed
 from jisrc import dictionary, estimators, lowrank, recovery, tuning
-
-FEATURES, ATOMS, RANK = 128, 256, 10
-
-
-class Data:
-    def __init__(self, count):
-        generator = np.random.default_rng(0)
-
-        def damaged(rows):
-            noise = 0.02 * rows.std() * generator.normal(size=rows.shape)
-            return np.where(generator.random(rows.shape) < 0.7, rows + noise, np.nan)
-
-        self.atoms = generator.normal(size=(ATOMS, FEATURES)) / FEATURES**0.5
-        used = generator.random((count, ATOMS)).argsort() < RANK
-        self.samples = damaged(used * generator.normal(size=used.shape) @ self.atoms)
-        codes = generator.exponential(size=(count, RANK))
-        self.whole = 0.3 + codes @ generator.exponential(size=(RANK, FEATURES)) / RANK
-        self.rows, self.labels = np.abs(damaged(self.whole)), codes.argmax(axis=1) % 4
 
 
 def coder(method):
@@ -53,15 +37,32 @@ def estimator(model):
     return use
 
 
+def differences(matrix):
+    return matrix[1:] - 0.5 * matrix[:-1]
+
+
 def calls():
+    labels, schedule = np.arange(ATOMS) % 4, tuning.Schedule.constant(rho=0.1, steps=8)
     found = {
         "solve": lambda d: jisrc.solve(d.atoms, d.samples, tau=20),
         "solve, absolute": lambda d: jisrc.solve(d.atoms, d.samples, loss="absolute"),
-        "classify": lambda d: jisrc.classify(d.atoms, np.arange(ATOMS) % 4, d.samples, tau=20),
+        "classify": lambda d: jisrc.classify(d.atoms, labels, d.samples, tau=20),
+        "nearest_neighbour": lambda d: jisrc.nearest_neighbour(d.whole, d.labels, d.rows),
+        "zero_filled_src": lambda d: jisrc.zero_filled_src(d.atoms, labels, d.samples, tau=20),
+        "unroll": lambda d: np.asarray(
+            tuning.unroll(d.atoms, d.samples, tau=20, schedule=schedule).codes
+        ),
+        "learn_schedule": lambda d: tuning.learn_schedule(d.atoms, d.samples, tau=20, steps=3),
         "learn_tau": lambda d: tuning.learn_tau(d.whole, d.labels),
         "sweep": lambda d: tuning.sweep(d.whole, d.labels, [0.3, 0.7], repeats=2, tau=100),
         **{name: coder(method) for name, method in recovery.METHODS.items()},
         "lasso_path": lambda d: recovery.lasso_path(d.atoms, d.samples, alpha=0.05, max_steps=64),
+        "mutual_coherence": lambda d: recovery.mutual_coherence(d.whole),
+        "exact_recovery_coefficient": lambda d: recovery.exact_recovery_coefficient(
+            d.whole, [0, 1]
+        ),
+        "restricted_isometry_bound": lambda d: recovery.restricted_isometry_bound(d.whole, RANK),
+        "effective_noise_penalty": lambda d: recovery.effective_noise_penalty(d.whole, 0.1),
         "online_learning": on_rows(dictionary.online_learning, 64),
         "ksvd": on_rows(dictionary.ksvd, 64),
         "sparse_pca": on_rows(dictionary.sparse_pca, RANK),
@@ -69,6 +70,14 @@ def calls():
         "svt": on_rows(lowrank.svt, tol=0.03),
         "soft_impute": on_rows(lowrank.soft_impute, alpha=2),
         "one_bit": lambda d: lowrank.one_bit(d.rows - 1.2, alpha=3),
+        "soft_impute_path": lambda d: list(lowrank.soft_impute_path(d.rows, alphas=[8, 4, 2])),
+        "recover_matrix": lambda d: lowrank.recover_matrix(
+            differences, differences(d.whole), d.whole.shape, alpha=1
+        ),
+        "incoherence": on_rows(lowrank.incoherence, RANK, whole=True),
+        "truncated_svd": on_rows(lowrank.truncated_svd, rank=RANK, whole=True),
+        "randomized_svd": on_rows(lowrank.randomized_svd, rank=RANK, whole=True),
+        "cx": on_rows(lowrank.cx, n_columns=RANK, whole=True),
     }
     for name in "svp", "truncated_nuclear_norm", "als", "scaled_gd", "godec", "nmf":
         found[name] = on_rows(getattr(lowrank, name), rank=RANK + 1)
@@ -84,6 +93,7 @@ def calls():
         found[name] = estimator(getattr(estimators, name)())
     for name in "DictionaryLearning", "LowRankClustering", "NMF", "CUR", "TruncatedSVD":
         found[name] = estimator(getattr(estimators, name)(RANK))
+    found["SparseCoder"] = lambda d: estimators.SparseCoder(d.atoms).fit_transform(d.samples)
     return found
 
 
@@ -94,14 +104,18 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     small, large = Data(options.rows), Data(10 * options.rows)
-    print("| Call | First | Later | Ten times the rows, first |\n|---|---|---|---|")
+    print("| Call | Seconds | Counterpart | Seconds |\n|---|---|---|---|")
     for name in options.only:
-        results, seconds = zip(
-            *(timed(calls()[name], d) for d in (small, small, large)), strict=True
-        )
+        runs = (timed(calls()[name], data) for data in (small, small, large, large))
+        results, seconds = zip(*runs, strict=True)
         flags = [getattr(getattr(r, "low", r), "converged", True) for r in results]
         remark = "" if all(map(np.all, flags)) else " (not all converged)"
-        print(f"| `{name}`{remark} | " + " | ".join(f"{s:.2g}" for s in seconds) + " |", flush=True)
+        title, call = COUNTERPARTS.get(name, ("", None))
+        theirs = [timed(call, data)[1] for data in (small, small, large) if call][1:]
+        own, other = (
+            " / ".join(f"{float(f'{s:.2g}'):g}" for s in row) for row in (seconds, theirs)
+        )
+        print(f"| `{name}`{remark} | {own} | {title} | {other} |", flush=True)
 
 
 if __name__ == "__main__":

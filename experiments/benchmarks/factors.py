@@ -12,8 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from experiments import data
-from experiments.benchmarks.command import run_parts, timed, versus
 from experiments.benchmarks.problems import race
+from experiments.benchmarks.reporting import run_parts, timed, versus
 from experiments.published import relative
 from jisrc import lowrank
 from jisrc.estimators import NMF, Nystroem

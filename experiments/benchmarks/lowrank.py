@@ -10,7 +10,7 @@ import numpy as np
 from pyrpca import rpca_pcp_ialm
 from scipy import sparse
 
-from experiments.benchmarks.command import run_parts, timed, versus
+from experiments.benchmarks.reporting import run_parts, timed, versus
 from experiments.published import corrupted, relative, sampled
 from jisrc import lowrank
 from jisrc.estimators import MatrixCompletion

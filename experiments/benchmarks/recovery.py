@@ -12,8 +12,8 @@ from sklearn.decomposition import sparse_encode
 from sklearn.feature_extraction.image import extract_patches_2d
 
 from experiments import data
-from experiments.benchmarks.command import run_parts, timed, versus
 from experiments.benchmarks.problems import race
+from experiments.benchmarks.reporting import run_parts, timed, versus
 from jisrc import recovery
 from jisrc.dictionary import online_learning
 from jisrc.dictionary.atoms import unit_rows

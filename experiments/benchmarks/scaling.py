@@ -11,8 +11,8 @@ import socket
 import jax
 
 import jisrc
-from experiments.benchmarks.command import run_parts, timed, versus
 from experiments.benchmarks.problems import make_cell
+from experiments.benchmarks.reporting import run_parts, timed, versus
 
 
 def solve_on(core, process, processes, port, path):

@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from sklearn.metrics import confusion_matrix
 
 from experiments import data
-from experiments.benchmarks.command import run_parts, timed
+from experiments.benchmarks.reporting import run_parts, timed
 from experiments.benchmarks.trials import make_trial
 from jisrc.estimators import ISRCClassifier, LowRankClustering
 

@@ -11,9 +11,9 @@ import pandas as pd
 
 import jisrc
 from experiments import data
-from experiments.benchmarks.command import timed
 from experiments.benchmarks.peers import spams_lasso
 from experiments.benchmarks.problems import Cell
+from experiments.benchmarks.reporting import timed
 from experiments.command import show
 from jisrc import tuning
 from jisrc.tuning.sweeps import SHARES

@@ -1,7 +1,7 @@
 """Excel workbooks."""
 
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -75,7 +75,7 @@ def unpacked_size(path: Path) -> int:
         return sum(member.file_size for member in archive.infolist())
 
 
-def new_workbook(sheets: dict[str, Iterable[Sequence[Any]]]) -> Any:
+def new_workbook(sheets: Mapping[str, Iterable[Sequence[Any]]]) -> Any:
     """An openpyxl workbook in which text stays text, even if it looks like a formula."""
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE

@@ -120,7 +120,7 @@ def godec(
 ) -> Separation:
     """The least misfit at `rank`, with that `share` of the observed entries set aside as errors.
 
-    This is GoDec (Zhou and Tao, 2011) with momentum. It is not convex, and starts from a rough `pcp`.
+    This is GoDec (Zhou and Tao, 2011) with momentum. Not being convex, it starts from `pcp`.
     """
     data = observe_matrix(matrix, mask, "matrix")
     check_count("rank", rank)
