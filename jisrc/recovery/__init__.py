@@ -6,12 +6,10 @@ from typing import Any
 
 from jisrc.core.arrays import check_settings
 from jisrc.recovery.convex import (
-    Path,
     basis_pursuit,
     elastic_net,
     lars,
     lasso,
-    lasso_path,
     reweighted_l1,
     sqrt_lasso,
 )
@@ -23,6 +21,7 @@ from jisrc.recovery.diagnostics import (
     restricted_isometry_bound,
 )
 from jisrc.recovery.method import Recovery
+from jisrc.recovery.path import Path, lasso_path
 from jisrc.recovery.proximal_gradient import amp, fista, group_lasso, ista
 from jisrc.recovery.pruning import cosamp, htp, subspace_pursuit
 from jisrc.recovery.pursuits import block_omp, gomp, mp, ols, omp

@@ -1,27 +1,20 @@
 """The L1 problems that are solved exactly. Each residual is mask ⊙ (sample − codes @ atoms)."""
 
-import functools
-from typing import Any, NamedTuple
+from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from jisrc.coding.dictionary import Dictionary
 from jisrc.coding.solve import solve
-from jisrc.core.arrays import Array, check_count, check_number, is_traced, namespace
-from jisrc.core.batching import map_samples
-from jisrc.core.compilation import as_floats, compiled
+from jisrc.core.arrays import check_count, check_number, namespace
 from jisrc.core.linalg import product
-from jisrc.core.loops import select
 from jisrc.core.observed import Observed
-from jisrc.recovery.homotopy import Bounded, Homotopy, Knot, Reweighted, SquareRoot
-from jisrc.recovery.method import DEFAULT_TOL, Atoms, Recovery, read, recover
-from jisrc.recovery.penalties import ALPHA_SHARE, Penalty, read_penalty
+from jisrc.recovery.homotopy import Bounded, Homotopy, Reweighted, SquareRoot
+from jisrc.recovery.method import DEFAULT_TOL, Recovery, read, recover
+from jisrc.recovery.penalties import ALPHA_SHARE, read_penalty
 
 
-def _limits(
+def homotopy_limits(
     dictionary: Dictionary, observed: Observed, tol: Any, max_steps: Any
 ) -> tuple[Any, Any, float]:
     rounding = max(np.finfo(part.dtype).eps for part in (dictionary.atoms, observed.values))
@@ -85,7 +78,7 @@ def lars(
     """The `lasso` by least angle regression: a step for each change of the support."""
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    method = Homotopy(penalty, *_limits(dictionary, observed, tol, max_steps))
+    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, max_steps))
     return recover(method, dictionary, observed)
 
 
@@ -109,7 +102,7 @@ def elastic_net(
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
     ridge = 0.01 * (dictionary.atoms**2).sum(axis=1).mean() if ridge is None else ridge
     check_number("ridge", ridge, or_zero=True)
-    method = Homotopy(penalty, *_limits(dictionary, observed, tol, max_steps), ridge * 1.0)
+    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, max_steps), ridge * 1.0)
     return recover(method, dictionary, observed)
 
 
@@ -131,7 +124,7 @@ def sqrt_lasso(
     """
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    method = SquareRoot(penalty, *_limits(dictionary, observed, tol, max_steps))
+    method = SquareRoot(penalty, *homotopy_limits(dictionary, observed, tol, max_steps))
     return recover(method, dictionary, observed)
 
 
@@ -157,7 +150,9 @@ def basis_pursuit(
     dictionary, observed = read(atoms, samples, mask)
     check_number("noise", noise, or_zero=True)
     penalty = read_penalty(len(dictionary.atoms), None, weights, positive)
-    method = Bounded(penalty, *_limits(dictionary, observed, tol, max_steps), noise=noise * 1.0)
+    method = Bounded(
+        penalty, *homotopy_limits(dictionary, observed, tol, max_steps), noise=noise * 1.0
+    )
     return recover(method, dictionary, observed)
 
 
@@ -179,71 +174,7 @@ def reweighted_l1(
     dictionary, observed = read(atoms, samples, mask)
     check_number("noise", noise, or_zero=True)
     check_count("rounds", rounds)
-    limits = _limits(dictionary, observed, tol, max_steps)
+    limits = homotopy_limits(dictionary, observed, tol, max_steps)
     penalty = read_penalty(len(dictionary.atoms), None, None, positive)
     method = Reweighted(penalty, *limits, noise=noise * 1.0, rounds=rounds)
     return recover(method, dictionary, observed)
-
-
-class Path(NamedTuple):
-    """The Lasso's minimiser is linear between these knots. A short path repeats its last one.
-
-    Attributes:
-        alphas: (samples, knots), falling.
-        codes: (samples, knots, atoms).
-        converged: Whether the path reached its end within the steps.
-    """
-
-    alphas: Array
-    codes: Array
-    converged: Array
-
-
-def lasso_path(
-    atoms: Any,
-    samples: Any,
-    mask: Any = None,
-    *,
-    alpha: Any = 0.0,
-    weights: Any = None,
-    positive: bool = False,
-    max_steps: int | None = None,
-) -> Path:
-    """Every minimiser of the `lasso`, from the zero code down to `alpha`.
-
-    `max_steps` sets the memory, and is by default three times the smaller side of `atoms`.
-    """
-    dictionary, observed = read(atoms, samples, mask)
-    count, most = len(dictionary.atoms), min(dictionary.atoms.shape)
-    max_steps = 3 * most + 1 if max_steps is None else max_steps
-    check_count("max_steps", max_steps)
-    check_number("alpha", alpha, or_zero=True)
-    rest = read_penalty(count, None, weights, positive)
-    penalty = Penalty(alpha * 1.0, rest.weights, None, positive)
-    method = Homotopy(penalty, *_limits(dictionary, observed, 0.0, max_steps), slots=most)
-    dtype: Any = np.dtype(float)
-    if traced := is_traced(dictionary, observed, method):
-        dtype = jnp.result_type(dictionary.atoms.dtype, observed.values.dtype)
-        observed = lax.optimization_barrier(as_floats(observed, dtype))
-    shared = method.share(dictionary, observed, dtype)
-    trace = functools.partial(_trace, method, shared, np.zeros(max_steps, bool))
-    alphas, codes, steps, converged = map_samples(trace, observed, max_steps * count, dtype)
-    knots = None if traced else max(steps.max(initial=0), 1)
-    return Path(alphas[..., :knots], codes[..., :knots, :], converged)
-
-
-@compiled
-def _trace(method: Homotopy, atoms: Atoms, steps: Array, samples: Observed) -> tuple:
-    method = as_floats(method, samples.values.dtype)
-
-    def one(sample: Observed) -> tuple:
-        task = method.pose(atoms, sample)
-
-        def step(knot: Knot, _: Array) -> tuple[Knot, tuple]:
-            new = select(knot.going, method.step(atoms, task, knot), knot)
-            return new, (new.level, task.scale * new.codes, knot.going)
-
-        end, (alphas, codes, going) = lax.scan(step, method.start(atoms, task), steps)
-        return alphas, codes, going.sum(), ~end.going & ~end.crowded
-
-    return jax.vmap(one)(samples)

@@ -1,0 +1,84 @@
+"""The Lasso's minimisers for all penalties at once."""
+
+import functools
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import lax
+
+from jisrc.core.arrays import Array, check_count, check_number, is_traced
+from jisrc.core.batching import map_samples
+from jisrc.core.compilation import as_floats, compiled
+from jisrc.core.loops import select
+from jisrc.core.observed import Observed
+from jisrc.recovery.convex import homotopy_limits
+from jisrc.recovery.homotopy import Homotopy, Knot
+from jisrc.recovery.method import Atoms, Task, read
+from jisrc.recovery.penalties import Penalty, read_penalty
+
+
+class Path(NamedTuple):
+    """The Lasso's minimiser is linear between these knots. A short path repeats its last one.
+
+    Attributes:
+        alphas: (samples, knots), falling.
+        codes: (samples, knots, atoms).
+        converged: Whether the path reached its end within the steps.
+    """
+
+    alphas: Array
+    codes: Array
+    converged: Array
+
+
+def lasso_path(
+    atoms: Any,
+    samples: Any,
+    mask: Any = None,
+    *,
+    alpha: Any = 0.0,
+    weights: Any = None,
+    positive: bool = False,
+    max_steps: int | None = None,
+) -> Path:
+    """Every minimiser of the `lasso`, from the zero code down to `alpha`.
+
+    `max_steps` sets the memory, and is by default three times the smaller side of `atoms`.
+    """
+    dictionary, observed = read(atoms, samples, mask)
+    count, most = len(dictionary.atoms), min(dictionary.atoms.shape)
+    max_steps = 3 * most + 1 if max_steps is None else max_steps
+    check_count("max_steps", max_steps)
+    check_number("alpha", alpha, or_zero=True)
+    rest = read_penalty(count, None, weights, positive)
+    penalty = Penalty(alpha * 1.0, rest.weights, None, positive)
+    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, 0.0, max_steps), slots=most)
+    dtype: Any = np.dtype(float)
+    if traced := is_traced(dictionary, observed, method):
+        dtype = jnp.result_type(dictionary.atoms.dtype, observed.values.dtype)
+        observed = lax.optimization_barrier(as_floats(observed, dtype))
+    shared = method.share(dictionary, observed, dtype)
+    trace = functools.partial(_trace, method, shared, np.zeros(max_steps, bool))
+    alphas, codes, steps, converged = map_samples(trace, observed, max_steps * count, dtype)
+    knots = None if traced else max(steps.max(initial=0), 1)
+    return Path(alphas[..., :knots], codes[..., :knots, :], converged)
+
+
+@compiled
+def _trace(method: Homotopy, atoms: Atoms, steps: Array, samples: Observed) -> tuple:
+    method = as_floats(method, samples.values.dtype)
+    tasks = jax.vmap(method.pose, (None, 0))(atoms, samples)
+
+    @jax.vmap
+    def advance(task: Task, knot: Knot) -> Knot:
+        return select(knot.going, method.step(atoms, task, knot), knot)
+
+    def step(knots: Knot, _: Array) -> tuple[Knot, tuple]:
+        new = lax.cond(knots.going.any(), advance, lambda _, same: same, tasks, knots)
+        return new, (new.level, tasks.scale * new.codes, knots.going)
+
+    start = jax.vmap(method.start, (None, 0))(atoms, tasks)
+    end, (alphas, codes, going) = lax.scan(step, start, steps)
+    return alphas.T, codes.swapaxes(0, 1), going.sum(axis=0), ~end.going & ~end.crowded
