@@ -15,7 +15,8 @@ from jisrc.core.observed import observe
 from jisrc.files.datasets import load_digits, load_faces
 from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
 from jisrc.recognition.classify import classify
-from jisrc.recognition.trials import estimated_norms, split_by_class
+from jisrc.recognition.scaling import estimated_norms
+from jisrc.recognition.trials import split_by_class
 from jisrc.report.panels import image_panels
 
 PICTURED = 8

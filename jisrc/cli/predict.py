@@ -75,7 +75,7 @@ class Tally:
 
     def neighbour(self, row: int, weight: float) -> Neighbour:
         training, shape = self.model.model_, self.layout.image
-        picture = training.unwarped(training.rows[[row]]).reshape(shape) if shape else None
+        picture = training.rows[row].reshape(shape) if shape else None
         return Neighbour(self.layout.rows[row], self.names[training.of_atom[row]], weight, picture)
 
     def summary(self) -> str:

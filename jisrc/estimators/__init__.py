@@ -11,9 +11,9 @@ if TYPE_CHECKING:
     from jisrc.estimators.classifier import ISRCClassifier as ISRCClassifier
     from jisrc.estimators.classifier_cv import ISRCClassifierCV as ISRCClassifierCV
     from jisrc.estimators.clustering import LowRankClustering as LowRankClustering
-    from jisrc.estimators.coder import DictionaryLearning as DictionaryLearning
     from jisrc.estimators.coder import SparseCoder as SparseCoder
     from jisrc.estimators.completion import MatrixCompletion as MatrixCompletion
+    from jisrc.estimators.dictionary import DictionaryLearning as DictionaryLearning
     from jisrc.estimators.imputer import ISRCImputer as ISRCImputer
     from jisrc.estimators.nmf import NMF as NMF
     from jisrc.estimators.predicting import Explanation as Explanation
@@ -31,8 +31,9 @@ __all__, __getattr__, __dir__ = _lazily(
         "classifier": "ISRCClassifier",
         "classifier_cv": "ISRCClassifierCV",
         "clustering": "LowRankClustering",
-        "coder": "DictionaryLearning SparseCoder",
+        "coder": "SparseCoder",
         "completion": "MatrixCompletion",
+        "dictionary": "DictionaryLearning",
         "imputer": "ISRCImputer",
         "nmf": "NMF",
         "predicting": "Explanation",

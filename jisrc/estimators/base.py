@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted, check_random_state, valida
 
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
-from jisrc.recognition.completion import SWEEPS, fill_training_rows
+from jisrc.recognition.completion import SWEEPS
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
 from jisrc.recognition.warping import Warp, fit_warp
@@ -28,6 +28,16 @@ COUNT = Interval(Integral, 1, None, closed="left")
 def like(X: Any, array: np.ndarray) -> Any:
     """`array` with the index and columns of `X`, if that is a DataFrame."""
     return pd.DataFrame(array, X.index, X.columns) if isinstance(X, pd.DataFrame) else array
+
+
+def warn_of_taming(rows: Observed, tamed: Observed) -> None:
+    if len(wild := rows.values[rows.values != tamed.values]):
+        warnings.warn(
+            f"{len(wild)} training values are far from all others of their feature, such as "
+            f"{wild[0]:g}, and were drawn in. If one means missing, empty it.",
+            UserWarning,
+            stacklevel=4,
+        )
 
 
 class RowReader(BaseEstimator):
@@ -93,27 +103,22 @@ class MaskedEstimator(RowReader):
     def _limits(self) -> Limits:
         return Limits(self.tol, self.max_iter)
 
-    def _fill_training_rows(
-        self, X: np.ndarray, ranged: bool = True, repair: Callable | None = None
-    ) -> tuple[Warp, Observed, np.ndarray]:
-        """A warp, the warped rows, and those with no holes. `ranged` asks for unit ranges."""
-        warp, rows = Warp(), observe(X, name="X")
+    def _training_rows(self, X: np.ndarray, ranged: bool = True) -> tuple[Observed, Warp]:
+        """The rows with wild values drawn in, and their warp, if features are to be `ranged`."""
+        rows = observe(X, name="X")
         if not rows.mask.any():
             raise ValueError("X has no observed entry to learn from")
-        if ranged:
-            if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
-                raise ValueError("X has no feature with two different values to learn from")
-            warp = fit_warp(tame_outliers(rows))
-            rows = tame_outliers(warped := warp.apply(rows))
-            if len(wild := np.argwhere(warped.values != rows.values)):
-                warnings.warn(
-                    f"{len(wild)} training values are far from all others of their feature, such "
-                    f"as {X[tuple(wild[0])]:g}, and were drawn in. If one means missing, empty it.",
-                    UserWarning,
-                    stacklevel=3,
-                )
         self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
-        return warp, rows, (repair or fill_training_rows)(rows)
+        if not ranged:
+            return rows, Warp()
+        if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
+            raise ValueError("X has no feature with two different values to learn from")
+        warp = fit_warp(tamed := tame_outliers(rows))
+        if warp.columns:
+            # A long tail has wide gaps of its own.
+            tamed.values[:, warp.columns] = tame_outliers(rows, gap=100).values[:, warp.columns]
+        warn_of_taming(rows, tamed)
+        return tamed, warp.spanning(warp.apply(tamed))
 
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
         """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""

@@ -11,6 +11,7 @@ from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
+from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.decision import RULES
 from jisrc.recognition.kernel import NEIGHBOURS
 from jisrc.recognition.model import Classifier, Form
@@ -126,7 +127,8 @@ class ISRCClassifier(MaskedClassifier):
         X, of_atom = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
         form = self._form()
-        warp, rows, filled = self._fill_training_rows(X, self.scale, REPAIRS.get(self.repair))
+        given, warp = self._training_rows(X, self.scale)
+        filled = REPAIRS.get(self.repair, fill_training_rows)(rows := warp.apply(given))
         self.tau_, self.sources_, known = form.settings["tau"], np.arange(len(X)), rows.mask.any(0)
         if self.atoms != "rows":
             scaling = unit_ranges(filled) if self.scale else common_scale(filled, known)
@@ -134,7 +136,7 @@ class ISRCClassifier(MaskedClassifier):
             atoms, self.sources_ = class_atoms(*scaled, of_atom, self.atoms, self.n_atoms)
             filled, of_atom = scaling.undo(atoms), of_atom[self.sources_]
         self.model_ = Classifier(
-            filled,
+            warp.undo(filled, rows.take(self.sources_)),
             of_atom,
             known,
             (form,),
@@ -142,7 +144,8 @@ class ISRCClassifier(MaskedClassifier):
             self.loss,
             self.delta,
             self.refits,
-            warp=warp,
+            warp,
+            filling_warp=warp if form.linear else warp_for_filling(given, warp),
         )
         return self
 

@@ -10,6 +10,7 @@ from jisrc.estimators.base import COUNT
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import Progress, SelfTuning
 from jisrc.recognition.classes import read_labels
+from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.model import Classifier
 from jisrc.recognition.scaling import unit_ranges
 from jisrc.tuning.selection import Validator, select_forms
@@ -84,7 +85,8 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         X, of_atom = self._read_labelled(X, y)
         generator, classes = self._generator(), read_labels(of_atom, X)
         splits = self._splits(of_atom, groups, generator)
-        warp, rows, filled = self._fill_training_rows(X)
+        given, warp = self._training_rows(X)
+        filled = fill_training_rows(rows := warp.apply(given))
         scaling = unit_ranges(filled)
         masks = self._masks(scaling.usable, like)
         validator = Validator(scaling.apply(rows), classes, splits, masks, generator)
@@ -95,7 +97,14 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         self.validation_ = validator.compare(selection.correct)
         self.histories_ = [{"loss": path.loss, **path.parameters} for path in selection.histories]
         self.model_ = Classifier(
-            filled, of_atom, rows.mask.any(axis=0), selection.forms, True, self.loss, warp=warp
+            warp.undo(filled, rows),
+            of_atom,
+            rows.mask.any(axis=0),
+            selection.forms,
+            True,
+            self.loss,
+            warp=warp,
+            filling_warp=warp_for_filling(given, warp),
         )
         self.forms_, self.scale_ = selection.forms, scaling.spans
         self.tau_, self.shrinkage_, self.gamma_ = map(

@@ -9,7 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE, RowReader, like
+from jisrc.estimators.base import COUNT, NOT_NEGATIVE, RowReader, like, warn_of_taming
 from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, complete
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
 from jisrc.lowrank.folding import fold_in, logistic
@@ -95,11 +95,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         )
         if not is_sparse(X):
             rows = observe(X, name="X")
-            rows = (
-                tame_outliers(rows)
-                if self.scaling_.origin.any() and self.method != "one_bit"
-                else rows
-            )
+            if self.scaling_.origin.any() and self.method != "one_bit":
+                warn_of_taming(rows, rows := tame_outliers(rows))
             X = self.scaling_.apply(rows, np.inf).fill(np.nan)
         options: Any = {"method": self.method, "tol": self.tol, "max_steps": self.max_iter}
         low, chosen, self.error_ = complete(X, seed=self._seed(), **options, **settings)

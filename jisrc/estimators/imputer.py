@@ -12,7 +12,7 @@ from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator
 from jisrc.estimators.validating import Progress, SelfTuning
 from jisrc.recognition.classes import read_labels
-from jisrc.recognition.completion import refill
+from jisrc.recognition.completion import fill_training_rows, refill, warp_for_filling
 from jisrc.recognition.model import Imputer
 from jisrc.recognition.scaling import unit_ranges
 from jisrc.tuning.recipes import select_recipe
@@ -33,7 +33,7 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
 
     Attributes:
         recipe_: The chosen settings.
-        error_: The validation's root mean square error, over that of the column means.
+        error_: The validation's root mean square error after any log, over the column means'.
         scale_: Each feature's range, after any log, by which it is divided.
     """
 
@@ -76,14 +76,17 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         X, generator = self._read(X, fitting=True), self._generator()
         of_atom = _class_numbers(X, y)
         splits = self._splits(of_atom, groups, generator)
-        warp, rows, filled = self._fill_training_rows(X)
+        rows, warp = self._training_rows(X)
+        warp = warp_for_filling(rows, warp)
+        filled = fill_training_rows(rows := warp.apply(rows))
         scaling, classes = unit_ranges(filled), read_labels(of_atom, X) if of_atom.any() else None
         masks = self._masks(scaling.usable, like)
         self.recipe_, self.error_ = select_recipe(
             rows, classes, splits, masks, generator, progress or (lambda *_: None)
         )
         self.scale_ = scaling.spans
-        self.model_ = Imputer(refill(rows, filled, self.recipe_), of_atom, self.recipe_, warp=warp)
+        filled = warp.undo(refill(rows, filled, self.recipe_), rows)
+        self.model_ = Imputer(filled, of_atom, self.recipe_, filling_warp=warp)
         return self
 
     def transform(self, X: Any) -> np.ndarray:

@@ -58,7 +58,7 @@ def sweep(
             X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
         )
         scaling, warp = fitted.model_.scaling, fitted.model_.warp
-        atoms = scaling.apply_to_rows(fitted.model_.rows)
+        atoms = scaling.apply_to_rows(fitted.model_.warped)
         for share in shares:
             samples = np.where(generator.random(X[held].shape) < share, X[held], np.nan)
             with warnings.catch_warnings():

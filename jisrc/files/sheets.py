@@ -5,13 +5,13 @@ A workbook that is loaded and saved loses its charts and its formulas' values, s
 
 import posixpath
 import shutil
+import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
 from lxml import etree
-from openpyxl.formula.translate import Translator
 from openpyxl.utils import coordinate_to_tuple, get_column_letter
 from openpyxl.worksheet.cell_range import CellRange
 
@@ -35,19 +35,16 @@ class Package:
         for link in self[posixpath.join(folder, "_rels", f"{file}.rels")].findall("{*}*"):
             yield link, posixpath.normpath(posixpath.join(folder, link.get("Target"))).lstrip("/")
 
-    def drop(self, link: Any, name: str) -> None:
-        for element in [link, *self["[Content_Types].xml"].findall(f"*[@PartName='/{name}']")]:
-            element.getparent().remove(element)
-        self.trees[name] = None
-
     def save(self, file: IO[bytes]) -> None:
         with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as copy:
             for name in self.archive.namelist():
                 if name not in self.trees:
                     with self.archive.open(name) as old, copy.open(name, "w") as new:
                         shutil.copyfileobj(old, new)
-                elif (tree := self.trees[name]) is not None:
-                    copy.writestr(name, etree.tostring(tree, encoding="UTF-8", standalone=True))
+                else:
+                    copy.writestr(
+                        name, etree.tostring(self[name], encoding="UTF-8", standalone=True)
+                    )
 
 
 def write_numbers(path: Path, title: str, changes: Changes, file: IO[bytes]) -> None:
@@ -57,12 +54,8 @@ def write_numbers(path: Path, title: str, changes: Changes, file: IO[bytes]) -> 
         book = next(to for link, to in package.links("") if link.get("Type").endswith("Document"))
         entry = next(one for one in package[book].iter("{*}sheet") if one.get("name") == title)
         identifier = entry.xpath("string(@*[local-name()='id'])")
-        for link, part in package.links(book):
-            if link.get("Id") == identifier:
-                fill_sheet(package[part], changes, path)
-            elif link.get("Type").endswith("calcChain"):
-                # It may list a formula that is now a number, and a spreadsheet program rebuilds it.
-                package.drop(link, part)
+        part = next(to for link, to in package.links(book) if link.get("Id") == identifier)
+        fill_sheet(package[part], changes, path)
         for settings in package[book].iter("{*}calcPr"):
             settings.set("fullCalcOnLoad", "1")
         package.save(file)
@@ -72,23 +65,35 @@ def fill_sheet(sheet: Any, changes: Changes, path: Path) -> None:
     data = sheet.find("{*}sheetData")
     prefix, rows = data.tag.removesuffix("sheetData"), numbered(data)
     blocks = [CellRange(block.get("ref")) for block in sheet.iterfind(".//{*}mergeCell")]
-    hidden = {place for block in blocks for place in list(block.cells)[1:]}
-    arrays = [one for one in data.iterfind(".//{*}f[@t='array']") if ":" in one.get("ref")]
-    tied = hidden.union(*(CellRange(formula.get("ref")).cells for formula in arrays))
-    unshare_formulas(data)
+    merged = {place for block in blocks for place in list(block.cells)[1:]}
+    spans = [CellRange(formula.get("ref")) for formula in data.iterfind(".//{*}f[@t='array']")]
+    in_arrays, formulas = {place for span in spans for place in span.cells}, []
+    styles = {
+        column: group.get("style")
+        for group in sheet.iterfind("{*}cols/{*}col[@style]")
+        for column in range(int(group.get("min")), int(group.get("max")) + 1)
+    }
     for number, values in changes:
         row = rows.setdefault(number, etree.Element(f"{prefix}row", r=str(number)))
         cells = numbered(row)
-        for column, value in values.items():
-            name = f"{get_column_letter(column + 1)}{number}"
-            if (number, column + 1) in tied:
-                raise ValueError(f"{path}: {name} is in a merged cell or an array; split that")
-            style = cells[column + 1].get("s", "0") if column + 1 in cells else "0"
-            cells[column + 1] = cell = etree.Element(f"{prefix}c", r=name, s=style)
-            etree.SubElement(cell, f"{prefix}v").text = repr(value)
+        for index, value in values.items():
+            name, old = f"{get_column_letter(column := index + 1)}{number}", cells.get(column)
+            if (number, column) in merged:
+                raise ValueError(f"{path}: {name} is in a merged cell; unmerge it")
+            if (number, column) in in_arrays or (old is not None and old.findall("{*}f")):
+                formulas.append(name)
+                continue
+            style = row.get("s", styles.get(column)) if old is None else old.get("s")
+            cells[column] = etree.Element(f"{prefix}c", r=name, s=style or "0")
+            etree.SubElement(cells[column], f"{prefix}v").text = repr(value)
         row[:] = [cells[column] for column in sorted(cells)]
         row.attrib.pop("spans", None)
     data[:] = [rows[number] for number in sorted(rows)]
+    if formulas:
+        message = (
+            f"{len(formulas):,} holes, such as {formulas[0]}, hold formulas and stay as they are."
+        )
+        warnings.warn(message, stacklevel=1)
 
 
 def numbered(parent: Any) -> dict[int, Any]:
@@ -99,15 +104,3 @@ def numbered(parent: Any) -> dict[int, Any]:
         place = int(name) if name.isdigit() else coordinate_to_tuple(name)[1]
         found[place] = child
     return found
-
-
-def unshare_formulas(data: Any) -> None:
-    """Give each cell its own formula, as the one that holds it for others may be filled."""
-    sources: dict[str, Translator] = {}
-    for formula in data.findall(".//{*}f[@t='shared']"):
-        name, index = formula.getparent().get("r"), formula.get("si")
-        if formula.text:
-            sources[index] = Translator(f"={formula.text}", name)
-        formula.text = sources[index].translate_formula(name)[1:]
-        for key in "t", "si", "ref":
-            formula.attrib.pop(key, None)

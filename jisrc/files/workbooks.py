@@ -1,5 +1,6 @@
 """Excel workbooks."""
 
+import itertools
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -34,7 +35,8 @@ class Workbook(Grid):
             for name in names:
                 if self.turn_to(name, clues):
                     tables.append(name)
-                    if not keys or keys & set(map(key, self.names)):
+                    several = len(list(itertools.islice(self.data_rows(), 2))) > 1
+                    if keys & set(map(key, self.names)) if keys else several:
                         return
             if not tables:
                 raise ValueError(f"{path} has no sheet with rows of numbers")

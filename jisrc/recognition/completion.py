@@ -11,6 +11,7 @@ from jisrc.recognition.decision import Limits
 from jisrc.recognition.gaussian import Gaussian
 from jisrc.recognition.kernel import KernelCoder
 from jisrc.recognition.scaling import unit_ranges, within_reach
+from jisrc.recognition.warping import Warp
 
 # Training rows are filled in so many parts, each from the others, so many times over.
 PARTS, SWEEPS = 4, 3
@@ -92,6 +93,25 @@ def fill_training_rows(rows: Observed) -> np.ndarray:
     for _ in range(SWEEPS):
         filled = refill(rows, filled, Recipe(tau=0))
     return filled
+
+
+def warp_for_filling(rows: Observed, warp: Warp) -> Warp:
+    """`warp` or none, whichever fills hidden entries with less absolute error.
+
+    Logs suit features that multiply, but break the tie between features and their sum.
+    """
+    if not warp.columns:
+        return warp
+    generator = np.random.default_rng(0)
+    rows = rows.take(generator.permutation(len(rows.mask))[: max(64, 2**16 // rows.mask.shape[1])])
+    seen = rows.mask & (generator.random(rows.mask.shape) > 0.15)
+    holed, spreads = Observed(rows.values * seen, seen), rows.centred().column_sizes()
+
+    def error(option: Warp) -> float:
+        filled = option.undo(fill_training_rows(warped := option.apply(holed)), warped)
+        return np.sum(np.abs(rows.restrict(filled - rows.values)) / (spreads + (spreads == 0)))
+
+    return min(Warp(), warp, key=error)
 
 
 def refill(rows: Observed, filled: np.ndarray, recipe: Recipe) -> np.ndarray:

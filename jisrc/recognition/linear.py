@@ -17,7 +17,7 @@ from jisrc.recognition.classes import Classes
 from jisrc.recognition.classify import weigh_classes
 from jisrc.recognition.decision import Coded, Limits
 from jisrc.recognition.ridge import Covariance, condition
-from jisrc.recognition.trials import estimated_norms
+from jisrc.recognition.scaling import estimated_norms
 from jisrc.recovery import by_name
 
 # Of the squared loss on the entries that a robust fit trusts.

@@ -64,14 +64,14 @@ class Verdict(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Training:
-    """Training rows, warped and with their holes filled, and what is derived from them.
+    """Training rows in the user's units with their holes filled, and what is derived from them.
 
     The fields are all that is pickled or saved; the rest is computed when it is first needed.
     """
 
     rows: np.ndarray
     of_atom: np.ndarray  # each row's place among the sorted labels
-    warp: Warp = dataclasses.field(default=Warp(), kw_only=True)
+    filling_warp: Warp = dataclasses.field(default=Warp(), kw_only=True)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -83,26 +83,21 @@ class Training:
 
     @functools.cached_property
     def completer(self) -> Completer:
-        return Completer(self.rows, self.classes)
+        return Completer(self.filling_warp.apply_to_rows(self.rows), self.classes)
 
-    def unwarped(self, values: np.ndarray) -> np.ndarray:
-        return self.warp.undo(values, self.rows)
-
-    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        """All entries as the model sees them, and each sample's duality gap."""
-        fit, gap = self._estimate(self.warp.apply(samples), limits)
-        return self.unwarped(fit), gap
-
-    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        raise NotImplementedError
+    def complete(self, samples: Observed, recipe: Recipe, limits: Limits) -> tuple[np.ndarray, ...]:
+        samples = self.filling_warp.apply(samples)
+        fit, gap = self.completer.estimate(samples, recipe, limits)
+        return self.filling_warp.undo(fit, samples), gap
 
 
 @dataclasses.dataclass(frozen=True)
 class Imputer(Training):
     recipe: Recipe
 
-    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
-        return self.completer.estimate(samples, self.recipe, limits)
+    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, ...]:
+        """All entries as the model sees them, and each sample's duality gap."""
+        return self.complete(samples, self.recipe, limits)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -115,10 +110,15 @@ class Classifier(Training):
     loss: str = "squared"
     delta: float | None = None
     refits: int = 2
+    warp: Warp = dataclasses.field(default_factory=Warp)
+
+    @functools.cached_property
+    def warped(self) -> np.ndarray:
+        return self.warp.apply_to_rows(self.rows)
 
     @functools.cached_property
     def scaling(self) -> Scaling:
-        return unit_ranges(self.rows) if self.scale else common_scale(self.rows, self.known)
+        return unit_ranges(self.warped) if self.scale else common_scale(self.warped, self.known)
 
     @functools.cached_property
     def _coders(self) -> dict[Any, Any]:
@@ -127,16 +127,13 @@ class Classifier(Training):
     def coder(self, linear: bool, normalize: bool) -> Any:
         if (linear, normalize) not in self._coders:
             kind = LinearCoder if linear else KernelCoder
-            rows = self.scaling.apply_to_rows(self.rows)
+            rows = self.scaling.apply_to_rows(self.warped)
             self._coders[linear, normalize] = kind(rows, self.classes, normalize)
         return self._coders[linear, normalize]
 
     def judge(self, samples: Observed, limits: Limits) -> Verdict:
         """The classes' probabilities. A sample whose codes are all zero gets the priors."""
-        return self._judge_warped(self.warp.apply(samples), limits)
-
-    def _judge_warped(self, samples: Observed, limits: Limits) -> Verdict:
-        samples = self.scaling.apply(samples)
+        samples = self.scaling.apply(self.warp.apply(samples))
         if self.loss not in ("squared", "auto"):
             return self._judge_robustly(samples, self.loss, limits)
         verdict = self._judge(samples, [self._code(form, samples, limits) for form in self.forms])
@@ -148,21 +145,22 @@ class Classifier(Training):
                 whole[rows[clearer]] = part[clearer]
         return verdict
 
-    def _estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
+    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, ...]:
+        """All entries as the model sees them, and each sample's duality gap."""
         form = self.forms[0]
         if not form.linear and self.loss == "squared":
-            return self.completer.estimate(samples, Recipe(), limits)
-        verdict = self._judge_warped(samples, limits)
+            return self.complete(samples, Recipe(), limits)
+        verdict = self.judge(samples, limits)
         trusted = Observed(samples.values * verdict.trusted, verdict.trusted)
         if not form.linear:
-            return self.completer.estimate(trusted, Recipe(), limits)
+            return self.complete(trusted, Recipe(), limits)
+        trusted, ranges = self.warp.apply(trusted), unit_ranges(self.warped)
         fit = self.coder(True, form.normalize).rebuild(self.scaling.apply(trusted), verdict.codes)
-        ranges = unit_ranges(self.rows)
         fit = ranges.apply_to_rows(self.scaling.undo(fit))
-        fit = np.where(
-            trusted.mask.any(axis=1)[:, None], fit, ranges.apply_to_rows(self.rows).mean(0)
-        )
-        return ranges.undo(within_reach(fit, ranges.apply(trusted), Recipe.reach)), verdict.gap
+        means = ranges.apply_to_rows(self.warped).mean(axis=0)
+        fit = np.where(trusted.mask.any(axis=1)[:, None], fit, means)
+        fit = ranges.undo(within_reach(fit, ranges.apply(trusted), Recipe.reach))
+        return self.warp.undo(fit, trusted), verdict.gap
 
     def _judge_robustly(self, samples: Observed, loss: str, limits: Limits) -> Verdict:
         """The paper's form takes the robust loss, and the forms then get the entries it trusts."""
@@ -185,7 +183,7 @@ class Classifier(Training):
     def _code(self, form: Form, samples: Observed, limits: Limits) -> Coded:
         if form.landmarks:
             if form.landmarks not in self._coders:
-                arguments = self.scaling.apply_to_rows(self.rows), self.classes, form.settings
+                arguments = self.scaling.apply_to_rows(self.warped), self.classes, form.settings
                 self._coders[form.landmarks] = LandmarkCoder(*arguments, form.landmarks)
             return self._coders[form.landmarks].code(samples, limits, form.sparse)
         coder = self.coder(form.linear, form.normalize)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, namespace
 from jisrc.core.observed import Observed
 
 # Scaled values stay under this, so that their squares fit in float32.
@@ -51,10 +51,10 @@ def standard_scores(rows: Observed, centred: bool = True) -> Scaling:
     return Scaling(means, np.where(usable, sizes, 1), usable)
 
 
-def tame_outliers(rows: Observed) -> Observed:
+def tame_outliers(rows: Observed, gap: float = 10) -> Observed:
     """Draw in the few values that would squeeze all the rest of a feature into a point.
 
-    They are the outermost twentieth at most, beyond a gap of ten times the span of the others.
+    They are the outermost twentieth at most, beyond a gap of `gap` times the span of the others.
     """
     counts, ordered = rows.mask.sum(axis=0), np.sort(rows.fill(np.nan), axis=0)
     few = np.where(counts >= 10, np.maximum(counts // 20, 1), 0)
@@ -72,7 +72,7 @@ def tame_outliers(rows: Observed) -> Observed:
     ]:
         edge = sign * ranked(inner)
         span = edge - sign * ranked(other)
-        wild = has_bulk & (sign * ranked(outer) - edge > 10 * span)
+        wild = has_bulk & (sign * ranked(outer) - edge > gap * span)
         fences.append(sign * np.where(wild, edge + span / 2, np.inf).min(axis=0))
     return Observed(rows.restrict(np.clip(rows.values, *fences)), rows.mask)
 
@@ -82,6 +82,14 @@ def common_scale(rows: np.ndarray, known: np.ndarray) -> Scaling:
     largest = np.abs(rows).max() or 1.0
     span = largest * np.linalg.norm(rows / largest) / len(rows) ** 0.5 or 1.0
     return Scaling(np.zeros(len(known)), np.full(len(known), span), known)
+
+
+def estimated_norms(rows: Observed) -> Array:
+    """Each row's norm as its observed entries suggest it, as a column; 1 for a blank row."""
+    xp = namespace(rows)
+    share = rows.mask.sum(axis=-1, keepdims=True, dtype=np.int32) / rows.mask.shape[-1]
+    norms = xp.sqrt(xp.vecdot(rows.values, rows.values))[..., None]
+    return xp.where(norms > 0, norms / xp.sqrt(xp.where(norms > 0, share, 1)), 1)
 
 
 def within_reach(estimates: np.ndarray, samples: Observed, reach: float) -> np.ndarray:

@@ -1,11 +1,10 @@
-"""Set up a trial: split labelled rows, hide entries, and scale what is left."""
+"""Set up a trial: split labelled rows, and check the shares of entries to keep."""
 
 from typing import Any
 
 import numpy as np
 
-from jisrc.core.arrays import Array, namespace, real_array
-from jisrc.core.observed import Observed
+from jisrc.core.arrays import real_array
 
 
 def split_by_class(
@@ -29,11 +28,3 @@ def check_shares(p: Any) -> np.ndarray:
     if not len(shares) or not ((shares > 0) & (shares <= 1)).all():
         raise ValueError(f"p must be above 0 and at most 1, got {p}")
     return shares
-
-
-def estimated_norms(rows: Observed) -> Array:
-    """Each row's norm as its observed entries suggest it, as a column; 1 for a blank row."""
-    xp = namespace(rows)
-    share = rows.mask.sum(axis=-1, keepdims=True, dtype=np.int32) / rows.mask.shape[-1]
-    norms = xp.sqrt(xp.vecdot(rows.values, rows.values))[..., None]
-    return xp.where(norms > 0, norms / xp.sqrt(xp.where(norms > 0, share, 1)), 1)

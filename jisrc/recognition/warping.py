@@ -19,24 +19,41 @@ class Warp:
     columns: tuple[int, ...] = ()
     centres: tuple[float, ...] = ()
     widths: tuple[float, ...] = ()
+    lowest: tuple[float, ...] = ()  # of the warped training values
+    highest: tuple[float, ...] = ()
 
     def apply(self, rows: Observed) -> Observed:
         if not self.columns:
             return rows
-        values = rows.values.copy()
-        with np.errstate(over="ignore"):
-            moved = ((values[:, self.columns] - self.centres) / self.widths).clip(-1e100, 1e100)
-        values[:, self.columns] = np.arcsinh(moved) * rows.mask[:, self.columns]
-        return Observed(values, rows.mask)
+        return Observed(rows.restrict(self.apply_to_rows(rows.values)), rows.mask)
 
-    def undo(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
-        """No further out than the `known` rows, as a small error in a log is a large factor."""
+    def apply_to_rows(self, rows: np.ndarray) -> np.ndarray:
         if not self.columns:
-            return values
-        values, known = values.copy(), known[:, self.columns]
-        logs = values[:, self.columns].clip(known.min(axis=0), known.max(axis=0))
-        values[:, self.columns] = self.centres + self.widths * np.sinh(logs)
-        return values
+            return rows
+        rows = rows.copy()
+        with np.errstate(over="ignore"):
+            moved = (rows[:, self.columns] - self.centres) / self.widths
+        rows[:, self.columns] = np.arcsinh(moved.clip(-1e100, 1e100))
+        return rows
+
+    def undo(self, estimates: np.ndarray, samples: Observed) -> np.ndarray:
+        """A small error in a log is a large factor, so the training range bounds the `estimates`.
+
+        One of the warped `samples` that lies outside it may be that much further out.
+        """
+        if not self.columns:
+            return estimates
+        estimates, ends = estimates.copy(), np.array([self.lowest, self.highest])
+        reach = np.abs(samples.values[:, self.columns] / np.abs(ends).max(axis=0))
+        logs = estimates[:, self.columns].clip(*ends[:, None] * reach.max(1, initial=1)[:, None])
+        estimates[:, self.columns] = self.centres + self.widths * np.sinh(logs)
+        return estimates
+
+    def spanning(self, rows: Observed) -> "Warp":
+        """With the range of these warped rows."""
+        known = rows.fill(np.nan)[:, self.columns]
+        ends = (tuple(end.reduce(known).tolist()) for end in (np.fmin, np.fmax))
+        return Warp(self.columns, self.centres, self.widths, *ends)
 
 
 def fit_warp(rows: Observed) -> Warp:
@@ -61,7 +78,8 @@ def fit_warp(rows: Observed) -> Warp:
             better = gain > gains
             for best, new in (gains, gain), (centres, centre), (widths, width * spans):
                 best[better] = new[better]
-    return Warp(*(tuple(part[widths > 0].tolist()) for part in (columns, centres, widths)))
+    warp = Warp(*(tuple(part[widths > 0].tolist()) for part in (columns, centres, widths)))
+    return warp.spanning(warp.apply(rows))
 
 
 def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:

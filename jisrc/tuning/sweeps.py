@@ -21,7 +21,8 @@ from jisrc.core.observed import Observed, observe
 from jisrc.recognition.baselines import nearest_atoms
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.classify import classify
-from jisrc.recognition.trials import check_shares, estimated_norms, split_by_class
+from jisrc.recognition.scaling import estimated_norms
+from jisrc.recognition.trials import check_shares, split_by_class
 
 if TYPE_CHECKING:
     import pandas as pd

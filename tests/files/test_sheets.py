@@ -26,13 +26,14 @@ def path(tmp_path):
         for row, value in [(0, 1), (1, 2), (3, 4)]:
             sheet.write_row(row, 1, [value, "NA"], book.add_format({"bold": True}))
             sheet.write_formula(row, 3, f"=B{row + 1}*2", None, 2 * value)
+        sheet.set_column(0, 0, None, book.add_format({"num_format": "0.0%"}))
         chart.add_series({"values": ["data & more", 0, 1, 3, 1]})
         sheet.insert_chart("G1", chart)
     return tmp_path / "in.xlsx"
 
 
 def edit(path, changes):
-    old = parts(path) | {"xl/calcChain.xml": ""}
+    old = parts(path)
     with zipfile.ZipFile(path, "w") as archive:
         for name, content in old.items():
             archive.writestr(name, changes.get(name, str)(content))
@@ -56,7 +57,8 @@ def test_formulas_keep_their_values_and_charts_stay(path):
         (None, 4, "NA", 8),
     ]
     assert values(out)[1][3] == "=B2*2"
-    assert openpyxl.load_workbook(out)["data & more"]["C1"].font.bold
+    sheet = openpyxl.load_workbook(out)["data & more"]
+    assert (sheet["C1"].font.bold, sheet["A1"].number_format) == (True, "0.0%")
     old, new = parts(path), parts(out)
     assert {name for name in old if old[name] != new[name] and "rels" not in name} <= {
         SHEET,
@@ -64,24 +66,11 @@ def test_formulas_keep_their_values_and_charts_stay(path):
     }
 
 
-def test_filling_a_shared_formula_leaves_the_others_theirs(path):
-    def share(sheet):
-        sheet = sheet.replace("<f>B1", '<f t="shared" ref="D1:D4" si="0">B1')
-        return re.sub("<f>.*?</f>", '<f t="shared" si="0"/>', sheet)
-
-    def add(element):
-        return lambda text: re.sub("(</\\w+>\\s*)$", element + "\\1", text)
-
-    link = '<Relationship Id="c" Type="x/calcChain" Target="calcChain.xml"/>'
-    kind = '<Override PartName="/xl/calcChain.xml" ContentType="x"/>'
-    edit(
-        path,
-        {SHEET: share, "xl/_rels/workbook.xml.rels": add(link), "[Content_Types].xml": add(kind)},
-    )
-    out = filled(path, {1: {3: 7.0}})
-    assert [row[3] for row in values(out)] == [7, "=B2*2", None, "=B4*2"]
-    assert "calcChain" in str(parts(path))
-    assert "calcChain" not in str(parts(out))
+def test_a_formula_with_no_value_stays_and_is_named(path):
+    edit(path, {SHEET: lambda sheet: sheet.replace("</f><v>4</v>", "</f>")})
+    with pytest.warns(UserWarning, match="1 holes, such as D2, hold formulas"):
+        out = filled(path, {2: {0: 5.0, 3: 7.0}})
+    assert values(out)[1] == (5, 2, "NA", "=B2*2")
 
 
 def test_cells_need_no_names(path):

@@ -162,6 +162,13 @@ def test_completing_text_changes_the_holes_alone(tmp_path, name):
     assert (tmp_path / "out.csv").read_bytes() == expected.encode()
 
 
+def test_a_sheet_with_one_row_gives_way_to_a_table(tmp_path):
+    with pd.ExcelWriter(tmp_path / "in.xlsx") as book:
+        pd.DataFrame({"note": ["hi"]}).to_excel(book, sheet_name="notes")
+        pd.DataFrame(VALUES[:3], columns=["a", "b"]).to_excel(book, sheet_name="data", index=False)
+    np.testing.assert_array_equal(read(tmp_path / "in.xlsx")[1].values, VALUES[:3])
+
+
 def test_a_workbook_is_found_on_its_sheet_and_completed_in_place(tmp_path):
     book = openpyxl.Workbook()
     book.active.append(["Notes", "=1+1"])

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from jisrc.core.observed import observe
-from jisrc.estimators import ISRCClassifierCV, ISRCImputer, load, save
+from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load, save
 from jisrc.recognition.warping import fit_warp
 from tests.reference import make_table
 
@@ -25,7 +25,7 @@ def test_long_tails_become_nearly_gaussian_in_any_units_and_come_back(seed, unit
     warped = warp.apply(rows)
     for values, seen in zip(warped.values.T[:3], rows.mask.T, strict=False):
         assert abs(stats.pearsonr(values[seen], normal[seen]).statistic) > 0.96
-    back = rows.restrict(warp.undo(warped.values, warped.values))
+    back = rows.restrict(warp.undo(warped.values, warped))
     np.testing.assert_allclose(back, rows.values, rtol=1e-9, atol=1e-9 * unit)
 
 
@@ -51,3 +51,25 @@ def test_filled_values_stay_positive_and_near_by_their_ratio():
     bent = hidden & np.isin(np.arange(ROWS.shape[1]), fit_warp(observe(ROWS)).columns)
     assert bent.sum() > 0.8 * hidden.sum()
     assert np.log(filled[bent] / TRUTH[bent]).std() < 0.7 * np.log(TRUTH[bent]).std()
+
+
+def test_the_training_range_bounds_a_guess_unless_the_sample_lies_outside():
+    warp, top = fit_warp(observe(ROWS)), ROWS.max(axis=0)
+    samples = warp.apply(observe([0.5 * top, 3 * top]))
+    inside, outside = (warp.undo(samples.values + np.c_[[9, 0]], samples) / top)[:, warp.columns]
+    np.testing.assert_allclose([inside, outside / 3], 1)
+
+
+def test_a_sum_of_skewed_features_is_filled_as_a_sum():
+    parts = np.exp(1.3 * np.random.default_rng(0).normal(size=(200, 2)))
+    rows = np.c_[parts, parts.sum(axis=1)]
+    assert fit_warp(observe(rows[:120])).columns
+    new = rows[120:][rows[120:, 0] < rows[:120, 0].max()]
+    filled = ISRCImputer().fit(rows[:120]).transform(new * [np.nan, 1, 1])
+    np.testing.assert_allclose(filled, new, atol=0.05)
+
+
+def test_a_code_for_missing_is_noticed_in_a_long_tail():
+    rows = np.vstack([ROWS, ROWS[:1] * np.r_[1e6, np.ones(ROWS.shape[1] - 1)]])
+    with pytest.warns(UserWarning, match="1 training values"):
+        ISRCClassifier(scale=True).fit(rows, [*TABLE.labels, 0])
