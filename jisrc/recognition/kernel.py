@@ -107,7 +107,9 @@ def nearest(cosines: Array, present: Array, count: int) -> tuple[Array, Array]:
     """
     scatter = np.random.default_rng(0).random(len(present), np.float32)
     scores = jnp.where(present, cosines - 1e-4 * scatter, -2)
-    chosen = lax.top_k(scores.astype(jnp.float32), min(count + 1, len(present)))[1]
+    # Merged with the slice below, `top_k` would become a sort of all atoms.
+    found = lax.top_k(scores.astype(jnp.float32), min(count + 1, len(present)))
+    chosen = lax.optimization_barrier(found)[1]
     scores = jnp.take_along_axis(scores, chosen, axis=1)
     edge = scores[:, count:] if count < len(present) else -2
     fading = safe_ratio(scores - edge, 0.05 * (scores[:, :1] - edge))
