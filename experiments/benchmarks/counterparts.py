@@ -83,12 +83,15 @@ COUNTERPARTS = {
     "ISRCImputer": ("`KNNImputer`", imputer(impute.KNNImputer())),
     "MatrixCompletion": ("`IterativeImputer`", imputer(impute.IterativeImputer())),
     "Nystroem": (
-        "`Nystroem`, whole",
+        "`Nystroem`",
         lambda d: kernel_approximation.Nystroem().fit_transform(d.whole),
     ),
     "LowRankClustering": (
         "`SpectralClustering`, whole",
         on_whole(cluster.SpectralClustering(RANK)),
     ),
-    "TruncatedSVD": ("`TruncatedSVD`, whole", on_whole(decomposition.TruncatedSVD(RANK))),
+    "TruncatedSVD": (
+        "`TruncatedSVD`",
+        lambda d: decomposition.TruncatedSVD(RANK).fit_transform(d.whole),
+    ),
 }

@@ -29,10 +29,10 @@ def on_rows(function, *arguments, whole=False, **settings):
     return lambda d: function(d.whole if whole else d.rows, *arguments, **settings)
 
 
-def estimator(model):
+def estimator(model, whole=False):
     def use(d):
-        model.fit(d.rows, d.labels)
-        return getattr(model, "predict", getattr(model, "transform", len))(d.rows)
+        model.fit(rows := d.whole if whole else d.rows, d.labels)
+        return getattr(model, "predict", getattr(model, "transform", len))(rows)
 
     return use
 
@@ -89,10 +89,12 @@ def calls():
         found[f"nmf, {name}"] = nmf(variant=name, whole=name in ("projective", "concept", "convex"))
     for name in "ISRCClassifier", "ISRCClassifierCV", "ISRCImputer":
         found[name] = estimator(getattr(estimators, name)())
-    for name in "MatrixCompletion", "RobustPCA", "Nystroem":
+    for name in "MatrixCompletion", "RobustPCA":
         found[name] = estimator(getattr(estimators, name)())
-    for name in "DictionaryLearning", "LowRankClustering", "NMF", "CUR", "TruncatedSVD":
+    for name in "DictionaryLearning", "LowRankClustering", "NMF":
         found[name] = estimator(getattr(estimators, name)(RANK))
+    for model in estimators.Nystroem(), estimators.CUR(RANK), estimators.TruncatedSVD(RANK):
+        found[type(model).__name__] = estimator(model, whole=True)
     found["SparseCoder"] = lambda d: estimators.SparseCoder(d.atoms).fit_transform(d.samples)
     return found
 
