@@ -109,7 +109,7 @@ def nearest(cosines: Array, present: Array, count: int) -> tuple[Array, Array]:
     scores = jnp.where(present, cosines - 1e-4 * scatter, -2)
     # Merged with the slice below, `top_k` would become a sort of all atoms.
     found = lax.top_k(scores.astype(jnp.float32), min(count + 1, len(present)))
-    chosen = lax.optimization_barrier(found)[1]
+    chosen = lax.optimization_barrier(found[1])
     scores = jnp.take_along_axis(scores, chosen, axis=1)
     edge = scores[:, count:] if count < len(present) else -2
     fading = safe_ratio(scores - edge, 0.05 * (scores[:, :1] - edge))
