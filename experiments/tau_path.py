@@ -17,8 +17,8 @@ def main():
     objective, rows = Objective(validation, classification, None, 1e3), []
     with progress_bar("The loss at each τ") as progress:
         for tau in np.geomspace(min(options.starts), max(options.starts), 20):
-            values = {"tau": tau, "temperature": objective.best_temperature(tau)}
-            rows.append({"run": "grid", "loss": float(objective.converged({}, values))} | values)
+            values, loss = objective.at_best_temperature(tau)
+            rows.append({"run": "grid", "loss": loss} | values)
             progress(len(rows), 20)
     tables = [pd.DataFrame(rows)]
     figure = Figure(figsize=(6, 3.8), layout="constrained")
