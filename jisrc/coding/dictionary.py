@@ -11,6 +11,7 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, real_array
 from jisrc.core.compilation import compiled, eagerly, pytree
+from jisrc.core.containers import with_zeros
 
 _compiled_once = functools.cache(compiled)
 
@@ -57,7 +58,8 @@ class Dictionary:
 def prepare(atoms: Any) -> Dictionary:
     """Check and copy `atoms`, of shape (atoms, features), for use in many calls.
 
-    Repeated and blank atoms are allowed, and nothing is rescaled.
+    Repeated and blank atoms are allowed, and nothing is rescaled. A sparse array of SciPy or JAX
+    is made dense, with zeros where it stores nothing.
     """
     if isinstance(atoms, Dictionary):
         return atoms
@@ -67,7 +69,7 @@ def prepare(atoms: Any) -> Dictionary:
 
 def complete_rows(rows: Any, name: str = "rows") -> Array:
     """`rows` as a matrix that could be a dictionary."""
-    array = real_array(name, rows)
+    array = real_array(name, with_zeros(rows))
     check_shape(name, array, [(None, None)], "it must be a matrix")
     if not array.size:
         raise ValueError(f"{name} has shape {array.shape}, but it needs a row and a feature")

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from jisrc.core.containers import is_sparse_array, unpack
+
 # A NumPy array in a call on concrete data, a JAX array under a transformation.
 Array: TypeAlias = Any
 
@@ -27,20 +29,21 @@ def namespace(*trees: Any) -> ModuleType:
 def real_array(name: str, data: Any) -> Array:
     """`data` as float32 if it is a float of at most that width, else as float64.
 
-    Masked entries and `pandas.NA` become NaN. Traced data keeps to the widths that JAX allows.
+    The holes of any container become NaN. Traced data keeps to the widths that JAX allows.
     """
-    xp = namespace(data)
     try:
-        array = xp.asarray(data)
-        if array.dtype == object and hasattr(data, "to_numpy"):
-            array = data.astype("Float64").to_numpy(float, na_value=np.nan)
-        if array.dtype.kind in "cmMSU":
+        array = jnp.asarray(data) if is_traced(data) and not is_sparse_array(data) else unpack(data)
+        if array.dtype.kind in "cSU":
             raise TypeError(f"its type is {array.dtype}")
         narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4
-        array = array.astype(np.float32 if narrow else float, copy=False)
+        return array.astype(np.float32 if narrow else float, copy=False)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be an array of real numbers: {error}") from error
-    return np.where(data.mask, np.nan, array) if np.ma.is_masked(data) else array
+        raise not_numbers(name, error) from error
+
+
+def not_numbers(name: str, cause: Exception) -> ValueError:
+    """The error for an argument that cannot be read as numbers."""
+    return ValueError(f"{name} must be an array of real numbers: {cause}")
 
 
 def check_shape(name: str, array: Array, allowed: list[tuple], reason: str) -> None:

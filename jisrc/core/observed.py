@@ -6,6 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, namespace, real_array
+from jisrc.core.containers import with_zeros
 
 
 class Observed(NamedTuple):
@@ -56,12 +57,22 @@ def observe(data: Any, mask: Any = None, name: str = "samples") -> Observed:
     """Hide the entries of `data` that are NaN or false in `mask`, in new arrays.
 
     `mask` has the shape of `data` or of one of its rows. Nothing downstream sees a hidden value,
-    so none can reach a result or a gradient. An observed infinity in concrete data is an error.
+    so none can reach a result or a gradient. An observed infinity in concrete data is an error,
+    and so is a mask with numbers other than 0 and 1. A traced mask cannot be checked, so each such
+    number becomes an observed infinity, which no method reports as converged.
     """
     values = real_array(name, data)
     seen = values == values
     if mask is not None:
-        seen = _boolean_mask(mask, values, name) & seen
+        mask = _read_mask(mask, values, name)
+        if mask.dtype != np.bool_:
+            invalid = (mask == mask) & (mask != 0) & (mask != 1)
+            if is_traced(invalid):
+                values, seen = jnp.where(invalid, jnp.inf, values), invalid | seen
+            elif invalid.any():
+                raise ValueError("mask must hold only true (observed) and false, or 1 and 0")
+            mask = (mask == 1) | invalid
+        seen = mask & seen
     if is_traced(values, seen):
         return Observed(jnp.where(seen, values, 0), jnp.asarray(seen))
     # Multiplying the bits clears NaN too, and is several times faster than `where` on random masks.
@@ -79,13 +90,12 @@ def observe_matrix(data: Any, mask: Any = None, name: str = "rows") -> Observed:
     return observe(values, mask, name)
 
 
-def _boolean_mask(mask: Any, values: Array, name: str) -> Array:
-    array = mask if getattr(mask, "dtype", None) == np.bool_ else real_array("mask", mask)
-    array = namespace(array).asarray(array)
+def _read_mask(mask: Any, values: Array, name: str) -> Array:
+    """`mask` as booleans or floats, with as many axes as `values`. NaN marks its own holes."""
+    mask = with_zeros(mask)
+    if getattr(mask, "dtype", None) != np.bool_ or np.ma.is_masked(mask):
+        mask = real_array("mask", mask)
+    array = namespace(mask).asarray(mask)
     shapes = [values.shape, values.shape[-1:], (1, *values.shape[-1:])][: values.ndim + 1]
     check_shape("mask", array, shapes, f"{name} has shape {values.shape}")
-    if array.dtype == np.bool_:
-        return array
-    if not is_traced(array) and not np.isin(array, (0, 1)).all():
-        raise ValueError("mask must hold only true (observed) and false, or 1 and 0")
-    return array != 0
+    return array.reshape((1,) * (values.ndim - array.ndim) + array.shape)

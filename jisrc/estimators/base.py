@@ -8,11 +8,14 @@ from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
+from jisrc.core.arrays import not_numbers
+from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
 from jisrc.recognition.completion import SWEEPS
@@ -28,6 +31,15 @@ COUNT = Interval(Integral, 1, None, closed="left")
 def like(X: Any, array: np.ndarray) -> Any:
     """`array` with the index and columns of `X`, if that is a DataFrame."""
     return pd.DataFrame(array, X.index, X.columns) if isinstance(X, pd.DataFrame) else array
+
+
+def _with_nan(X: Any) -> Any:
+    """`X` with NaN for its holes. A table keeps the names of its columns."""
+    try:
+        array, names = unpack(X), column_names(X)
+    except ValueError as error:
+        raise not_numbers("X", error) from error
+    return array if names is None else pd.DataFrame(array, columns=names, copy=False)
 
 
 def warn_of_taming(rows: Observed, tamed: Observed) -> None:
@@ -60,10 +72,7 @@ class RowReader(BaseEstimator):
             # A fit that fails must not leave the old model beside the new features.
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)
-        if np.ma.isMaskedArray(X):
-            X = np.ma.filled(X.astype(float), np.nan)
-        elif isinstance(X, pd.DataFrame) and (X.dtypes == np.dtype(object)).any():
-            X = X.mask(X.isna(), np.nan)
+        X = X if sparse.issparse(X) else _with_nan(X)
         options = {"dtype": self._types, "ensure_all_finite": "allow-nan"} | options
         options["ensure_min_samples"] = self._fewest_rows if fitting else 1
         with np.errstate(invalid="ignore"):
