@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar, dataclass_transform
@@ -54,16 +55,37 @@ def eagerly(dtype: Any) -> Iterator[None]:
         yield
 
 
-@functools.cache
-def _thread_pools() -> Any:
-    import scipy.linalg  # noqa: F401  (XLA calls SciPy's LAPACK, which must be loaded to be found)
+class _OneBlasThread:
+    """The limit holds for the whole process, so the last of overlapping scopes to end lifts it."""
 
-    return ThreadpoolController()
+    def __init__(self) -> None:
+        self.lock, self.open_scopes = threading.Lock(), 0
+
+    @functools.cached_property
+    def pools(self) -> Any:
+        import scipy.linalg  # noqa: F401  (XLA calls SciPy's LAPACK, which must be loaded first)
+
+        return ThreadpoolController().select(user_api="blas")
+
+    def __enter__(self) -> None:
+        with self.lock:
+            if not self.open_scopes:
+                self.limit = self.pools.limit(limits=1)
+            self.open_scopes += 1
+
+    def __exit__(self, *_: Any) -> None:
+        with self.lock:
+            self.open_scopes -= 1
+            if not self.open_scopes:
+                self.limit.restore_original_limits()
+
+
+_ONE_BLAS_THREAD = _OneBlasThread()
 
 
 def small_lapack() -> Any:
     """A scope with one BLAS thread, as others would spin between small calls and slow XLA down."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+    return _ONE_BLAS_THREAD
 
 
 def place(tree: T, dtype: Any) -> T:

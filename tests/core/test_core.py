@@ -1,12 +1,15 @@
+import threading
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from jisrc.core import batching
-from jisrc.core.compilation import pytree
+from jisrc.core.compilation import pytree, small_lapack
 from jisrc.core.linalg import positive_inverse, row_norms, safe_ratio
 from jisrc.core.loops import iterate_batch
 from jisrc.core.proximal import soft_threshold
@@ -88,3 +91,27 @@ def test_two_classes_with_like_fields_never_share_a_compiled_program():
         pass
 
     assert jax.tree.structure(Parent(1.0)) != jax.tree.structure(Child(1.0))
+
+
+def test_overlapping_scopes_leave_the_blas_threads_as_they_were():
+    def threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    entered, may_leave = threading.Event(), threading.Event()
+
+    def later():
+        with small_lapack():
+            entered.set()
+            may_leave.wait(60)
+
+    with small_lapack():
+        if not threads():
+            pytest.skip("this BLAS has no threads to limit")
+    with threadpool_limits(2, "blas"):
+        with small_lapack():
+            (other := threading.Thread(target=later)).start()
+            assert entered.wait(60)
+        meanwhile = threads()
+        may_leave.set()
+        other.join()
+        assert (meanwhile, threads()) == ({1}, {2})
