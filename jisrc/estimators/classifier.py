@@ -8,6 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from jisrc.coding.robust import DEFAULT_TAUS, check_loss
 from jisrc.coding.solve import DEFAULT_TOL
+from jisrc.core.observed import observe
 from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
@@ -15,7 +16,7 @@ from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.decision import RULES
 from jisrc.recognition.kernel import NEIGHBOURS
 from jisrc.recognition.model import Classifier, Form
-from jisrc.recognition.scaling import common_scale, unit_ranges
+from jisrc.recognition.scaling import common_scale, in_one_unit, unit_ranges
 from jisrc.recovery import METHODS, by_name
 
 
@@ -46,8 +47,9 @@ class ISRCClassifier(MaskedClassifier):
             replaces grossly wrong entries.
         decision: "residual", "sum" or "ratio". By default "sum" with another `metric` or `kernel`,
             else "residual" for sparse codes and "ratio" for ridge codes.
-        scale: Whether to map each feature's range to [0, 1] first, for features in different units.
-            One with a long tail has its log taken.
+        scale: Whether to map each feature's range to [0, 1] first, so that units change nothing.
+            One with a long tail has its log taken. "auto" does so unless there are 64 or more
+            features of like size, such as pixels or a spectrum, which the paper leaves as they are.
         normalize: Whether to scale each row to unit norm, as judged from its observed entries.
         temperature: Of the softmax that makes probabilities of the scores. It is not calibrated.
         reject_below: `predict` gives `reject_label` where the highest probability is under this.
@@ -80,7 +82,7 @@ class ISRCClassifier(MaskedClassifier):
         "n_atoms": [COUNT],
         "repair": [StrOptions({"gaussian", *REPAIRS})],
         "decision": [StrOptions(set(RULES)), None],
-        "scale": ["boolean"],
+        "scale": ["boolean", StrOptions({"auto"})],
         "normalize": ["boolean"],
         "temperature": [POSITIVE],
     }
@@ -105,7 +107,7 @@ class ISRCClassifier(MaskedClassifier):
         n_atoms: int = 30,
         repair: str = "gaussian",
         decision: str | None = None,
-        scale: bool = False,
+        scale: bool | str = "auto",
         normalize: bool = True,
         temperature: float = 0.1,
         reject_below: float = 0.0,
@@ -127,11 +129,12 @@ class ISRCClassifier(MaskedClassifier):
         X, of_atom = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
         form = self._form()
-        given, warp = self._training_rows(X, self.scale)
+        scale = _needs_scaling(X) if self.scale == "auto" else bool(self.scale)
+        given, warp = self._training_rows(X, scale)
         filled = REPAIRS.get(self.repair, fill_training_rows)(rows := warp.apply(given))
         self.tau_, self.sources_, known = form.settings["tau"], np.arange(len(X)), rows.mask.any(0)
         if self.atoms != "rows":
-            scaling = unit_ranges(filled) if self.scale else common_scale(filled, known)
+            scaling = unit_ranges(filled) if scale else common_scale(filled, known)
             scaled = scaling.apply(rows), scaling.apply_to_rows(filled)
             atoms, self.sources_ = class_atoms(*scaled, of_atom, self.atoms, self.n_atoms)
             filled, of_atom = scaling.undo(atoms), of_atom[self.sources_]
@@ -140,7 +143,7 @@ class ISRCClassifier(MaskedClassifier):
             of_atom,
             known,
             (form,),
-            self.scale,
+            scale,
             self.loss,
             self.delta,
             self.refits,
@@ -177,3 +180,8 @@ class ISRCClassifier(MaskedClassifier):
             coder_settings=self.coder_params,
             landmarks=self.n_landmarks or 0,
         )
+
+
+def _needs_scaling(X: np.ndarray) -> bool:
+    varies = (np.fmax.reduce(X) > np.fmin.reduce(X)).any()
+    return bool(varies) and not in_one_unit(observe(X, name="X"))

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
 from sklearn.utils._param_validation import Interval
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.multiclass import check_classification_targets, unique_labels
+from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
@@ -56,6 +57,15 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         """The log probabilities; with two classes, the log odds of the second."""
         logs = self._log_probabilities(X)
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The fraction of rows that get their own label. A rejected row counts as wrong."""
+        logs = self._log_probabilities(X)
+        check_consistent_length(logs, y, sample_weight)
+        # Text labels cannot be compared with numbers, and this says so.
+        unique_labels(y := column_or_1d(y), self.classes_)
+        right = (self.classes_[logs.argmax(axis=1)] == y) & ~self._label(logs)[1]
+        return float(np.average(right, weights=sample_weight))
 
     def explain(self, X: Any, count: int = 3) -> Explanation:
         """The predictions, each with the `count` training rows that explain it most."""

@@ -45,8 +45,8 @@ def sweep(
     shares, generator = check_shares(p), np.random.default_rng(seed)
     folds = assign_folds(labels, groups, max(repeats, 5), generator)
     chosen = np.unique(folds)[:repeats]
-    job = X, labels, folds, shares, seed, type(classifier), classifier.get_params()
-    saved = Checkpoint(checkpoint, (len(chosen), len(shares), len(METHODS)), *job)
+    shape = len(chosen), len(shares), len(METHODS)
+    classifier, saved = _resume(classifier, checkpoint, shape, X, labels, folds, shares, seed)
     for repeat in np.flatnonzero(~saved.done).tolist():
         fold, generator, scores = chosen[repeat], np.random.default_rng([seed, repeat]), []
         kept, held = (
@@ -73,3 +73,13 @@ def sweep(
         [range(len(chosen)), shares, METHODS], names=["repeat", "p", "method"]
     )
     return pd.DataFrame({"accuracy": saved.results.ravel()}, index).swaplevel(0, 2).reset_index()
+
+
+def _resume(classifier: Any, *job: Any) -> tuple[Any, Checkpoint]:
+    """A checkpoint of 0.2.0, whose default was not to scale, is finished as it was begun."""
+    try:
+        return classifier, Checkpoint(*job, type(classifier), classifier.get_params())
+    except ValueError:
+        if getattr(classifier, "scale", None) != "auto":
+            raise
+        return _resume(clone(classifier).set_params(scale=False), *job)

@@ -15,7 +15,13 @@ from jisrc.recognition.kernel import NEIGHBOURS, KernelCoder
 from jisrc.recognition.landmarks import LandmarkCoder
 from jisrc.recognition.linear import REFIT_TAU, LinearCoder
 from jisrc.recognition.metric import FEWEST_TO_DOUBT
-from jisrc.recognition.scaling import Scaling, common_scale, unit_ranges, within_reach
+from jisrc.recognition.scaling import (
+    Scaling,
+    common_scale,
+    hide_far_values,
+    unit_ranges,
+    within_reach,
+)
 from jisrc.recognition.warping import Warp
 
 
@@ -134,6 +140,8 @@ class Classifier(Training):
     def judge(self, samples: Observed, limits: Limits) -> Verdict:
         """The classes' probabilities. A sample whose codes are all zero gets the priors."""
         samples = self.scaling.apply(self.warp.apply(samples))
+        if self.scale and self.forms[0].linear:
+            samples = hide_far_values(samples)
         if self.loss not in ("squared", "auto"):
             return self._judge_robustly(samples, self.loss, limits)
         verdict = self._judge(samples, [self._code(form, samples, limits) for form in self.forms])

@@ -9,6 +9,8 @@ from jisrc.core.observed import Observed
 
 # Scaled values stay under this, so that their squares fit in float32.
 FARTHEST = 1e12
+# Rows with fewer features than an 8×8 image are taken for a table.
+FEWEST_PIXELS = 64
 
 
 class Scaling(NamedTuple):
@@ -39,6 +41,34 @@ def unit_ranges(rows: np.ndarray) -> Scaling:
     lowest, spans = rows.min(axis=0), np.ptp(rows, axis=0)
     usable = spans > 1e-14 * np.abs(lowest)
     return Scaling(lowest, np.where(usable, spans, 1), usable)
+
+
+def in_one_unit(rows: Observed) -> bool:
+    """Whether the features look like one quantity measured many times, as in images and spectra.
+
+    They do if there are many, and their largest values are alike in three ways: several features
+    come near the largest of all, few are fainter than one grey level in 8 bits, and most are within
+    a factor of two of the next one.
+    """
+    sizes = np.abs(rows.values).max(axis=0)
+    if len(sizes) < FEWEST_PIXELS or not sizes.any():
+        return False
+    octaves = np.log2(sizes[sizes > 0]) - np.log2(sizes.max())
+    return bool(
+        np.sum(octaves >= -1) >= 8
+        and np.quantile(octaves, 0.05) >= -8
+        and np.median(np.abs(np.diff(octaves))) <= 1
+    )
+
+
+def hide_far_values(samples: Observed, reach: float = 10) -> Observed:
+    """Hide the entries, in unit ranges, that lie more than `reach` ranges outside their own.
+
+    One such entry would outweigh all the others. A row in which most are that far keeps them.
+    """
+    far = samples.mask & (np.abs(samples.values - 0.5) > reach + 0.5)
+    far &= 2 * far.sum(axis=1, keepdims=True) < samples.mask.sum(axis=1, keepdims=True)
+    return Observed(samples.values * ~far, samples.mask & ~far)
 
 
 def standard_scores(rows: Observed, centred: bool = True) -> Scaling:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 from sklearn.impute import KNNImputer
 
 import jisrc
@@ -12,8 +12,9 @@ from tests.reference import make_table
 TABLE = make_table()
 
 
-def test_the_default_is_the_papers_model():
-    model, seen = ISRCClassifier(tau=30, tol=1e-10).fit(*TABLE[:2]), ~np.isnan(TABLE.holed)
+def test_without_scaling_it_is_the_papers_model():
+    model = ISRCClassifier(tau=30, tol=1e-10, scale=False).fit(*TABLE[:2])
+    seen = ~np.isnan(TABLE.holed)
     norms = np.sqrt(np.nansum(TABLE.holed**2, axis=1) / seen.mean(axis=1))[:, None]
     atoms = TABLE.rows / np.linalg.norm(TABLE.rows, axis=1, keepdims=True)
     atoms, samples = (np.pad(part, [(0, 0), (0, 12)]) for part in (atoms, TABLE.holed / norms))
@@ -22,6 +23,27 @@ def test_the_default_is_the_papers_model():
     np.testing.assert_array_equal(model.predict(TABLE.holed), paper.labels)
     completed = norms * paper.solution.completed[:, :20]
     np.testing.assert_allclose(model.complete(TABLE.holed), completed, atol=1e-4)
+
+
+def test_images_are_not_scaled_unless_their_columns_have_other_units():
+    rows, labels = load_digits(return_X_y=True)
+    rows, labels, new = rows[:90], labels[:90], rows[90:122]
+    found = ISRCClassifier().fit(rows, labels).predict_proba(new)
+    paper = ISRCClassifier(scale=False).fit(rows, labels)
+    np.testing.assert_array_equal(found, paper.predict_proba(new))
+    for units in np.random.default_rng(0).lognormal(0, 2, 64), np.where(np.arange(64) == 9, 99, 1):
+        assert ISRCClassifier().fit(rows * units, labels).model_.scale
+
+
+def test_a_tables_units_change_nothing_and_a_later_timestamp_does_not_decide():
+    rows, labels = load_wine(return_X_y=True)
+    plain = ISRCClassifier().fit(rows[::2], labels[::2])
+    moved = rows * np.geomspace(1e4, 1e-4, 13) + 273
+    found = ISRCClassifier().fit(moved[::2], labels[::2]).predict_proba(moved[1::2])
+    np.testing.assert_allclose(found, plain.predict_proba(rows[1::2]), atol=1e-2)
+    stamps = 1.7e9 + np.random.default_rng(0).uniform(0, 6e5, 178) + 3.2e7 * (np.arange(178) % 2)
+    timed = np.c_[rows, stamps]
+    assert ISRCClassifier().fit(timed[::2], labels[::2]).score(timed[1::2], labels[1::2]) > 0.8
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf"}])
@@ -37,12 +59,15 @@ def test_a_training_row_explains_itself_under_every_rule(options, decision):
 
 def test_doubtful_rows_are_rejected():
     names = np.array(["ant", "bee", "cat"])
-    model = ISRCClassifier(kernel="rbf", reject_below=0.9, reject_label="unknown")
+    model = ISRCClassifier(kernel="rbf", scale=False, reject_below=0.9, reject_label="unknown")
     between = [TABLE.rows[0], (TABLE.rows[TABLE.labels < 2]).mean(axis=0)]
     assert model.fit(TABLE.rows, names[TABLE.labels]).predict(between).tolist() == [
         "ant",
         "unknown",
     ]
+    model.set_params(reject_label=-1)
+    assert model.score(between, ["ant", "ant"]) == 0.5
+    assert model.score(between, ["ant", "bee"], sample_weight=[3, 1]) == 0.75
     with pytest.raises(ValueError, match="reject_label 'ant' is a class"):
         model.set_params(reject_label="ant").predict(between)
 

@@ -13,8 +13,8 @@ from tests.reference import make_table
 
 TABLE = make_table()
 ESTIMATORS = {
-    "paper": ISRCClassifier(),
-    "scaled": ISRCClassifier(scale=True),
+    "paper": ISRCClassifier(scale=False),
+    "scaled": ISRCClassifier(),
     "absolute": ISRCClassifier(loss="absolute", tau=30),
     "huber": ISRCClassifier(loss="huber", refits=0),
     "ridge": ISRCClassifier(penalty="l2"),
