@@ -19,7 +19,7 @@ def run_complete(model_path: Path, test: Input, out: Path, session: Session) -> 
         filled, holed = batch.values.copy(), np.isnan(batch.values).any(axis=1)
         if holed.any():
             filled[holed] = complete(with_names(batch.values[holed], layout))
-        counts[:] += holed.sum(), len(holed)
+        counts[:] += np.count_nonzero(batch.holes), len(holed)
         session.advance(batch.done)
         return filled
 

@@ -17,8 +17,8 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     if isinstance(source, TableSource):
         source.check_output(out)
         source.for_filling()
-    values = Source.read_all(source, session.advance).values
-    holes = np.isnan(values)
+    whole = Source.read_all(source, session.advance)
+    values, holes = whole.values, np.isnan(whole.values)
     if not (known := ~holes.all(axis=0)).any():
         raise ValueError(f"{table.path} has no values to learn from")
     if not known.all():
@@ -27,7 +27,7 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     # With no column that varies there are no neighbours to find.
     low_rank |= not (np.fmax.reduce(values) > np.fmin.reduce(values)).any()
     model = (MatrixCompletion if low_rank else ISRCImputer)(random_state=seed)
-    if count := holes[:, known].sum():
+    if holes[:, known].any():
         model.fit(values[:, known], **({} if low_rank else {"progress": session.advance}))
         session.tell(f"On held-out entries the error is {model.error_:.0%} of the column means'.")
     session.begin("Completing")
@@ -40,4 +40,5 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
         return filled
 
     source.complete(out, fill)
-    session.tell(f"Filled {count:,} of {holes.size:,} values. Wrote {out}")
+    count = whole.holes.sum() - np.round(whole.sizes.sum() * np.mean(~known)).astype(int)
+    session.tell(f"Filled {count:,} of {whole.sizes.sum():,} values. Wrote {out}")

@@ -59,7 +59,7 @@ class Input(NamedTuple):
         source = self.open(None, session)
         batch = source.read_all(session.advance)
         (count, features), names = batch.values.shape, set(batch.labels)
-        if (missing := np.isnan(batch.values).mean()) == 1:
+        if (missing := batch.holes.sum() / batch.sizes.sum()) == 1:
             raise ValueError(f"{self.path} has no values to learn from")
         if source.labelled and len(names) == 1:
             raise ValueError(
@@ -96,7 +96,14 @@ def load_model(path: Path) -> tuple[Any, Layout]:
     """A model that the library saved has no layout, so its features' names or order stand in."""
     model = load(path)
     if hasattr(model, "layout_"):
-        return model, Layout(**model.layout_)
+        try:
+            layout = Layout(**model.layout_)
+            features = np.prod(layout.image) if layout.image else len(layout.features)
+            if features == model.n_features_in_ and len(layout.rows) == len(model.model_.rows):
+                return model, layout
+        except TypeError:
+            pass
+        raise ValueError(f"{path} is damaged: its names of columns and rows do not fit its arrays")
     named = hasattr(model, "feature_names_in_")
     names = list(model.feature_names_in_) if named else numbered(model.n_features_in_)
     return model, Layout(names, names, named, rows=numbered(len(model.model_.rows)))

@@ -1,19 +1,20 @@
 """`jisrc predict`."""
 
 import heapq
-import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jisrc.cli.inputs import Input, load_model, with_names
-from jisrc.cli.session import Session
+from jisrc.cli.session import Session, standard_output
 from jisrc.core.atomic import replacing
 from jisrc.estimators import Explanation
 from jisrc.files.cells import key, number, text
+from jisrc.files.images.picture import RGB
+from jisrc.files.images.samples import with_channels
 from jisrc.files.results import check_format, write_delimited, write_results
 from jisrc.files.source import Batch, Layout
 from jisrc.report.page import Doubt, Neighbour, report_page
@@ -40,7 +41,7 @@ class Tally:
         classes = {label: self.known.get(loosely(label), label) for label in set(batch.labels)}
         truths, observed = (
             [classes[label] for label in batch.labels],
-            1 - np.isnan(batch.values).mean(axis=1),
+            1 - batch.holes / batch.sizes,
         )
         self.pairs.update(zip(truths, labels, strict=True))
         self.empty += found.empty.sum()
@@ -50,9 +51,7 @@ class Tally:
                 for pair in zip(found.rows[at], found.weights[at], strict=True)
                 if pair[0] >= 0
             ]
-            pictures = (
-                (batch.values[at].reshape(self.layout.image).copy(),) if self.layout.image else ()
-            )
+            pictures = (batch.values[at].copy(),) if self.layout.image else ()
             self.doubts.append(
                 Doubt(
                     batch.identifiers[at],
@@ -74,8 +73,8 @@ class Tally:
         return map(list, zip(*columns, strict=True))
 
     def neighbour(self, row: int, weight: float) -> Neighbour:
-        training, shape = self.model.model_, self.layout.image
-        picture = training.rows[row].reshape(shape) if shape else None
+        training = self.model.model_
+        picture = training.rows[row] if self.layout.image else None
         return Neighbour(self.layout.rows[row], self.names[training.of_atom[row]], weight, picture)
 
     def summary(self) -> str:
@@ -96,12 +95,27 @@ class Tally:
     def page(self, title: str) -> str:
         doubts = self.doubts
         if self.layout.image:
-            filled = self.model.complete(np.stack([doubt.pictures[0].ravel() for doubt in doubts]))
+            filled = self.model.complete(np.stack([doubt.pictures[0] for doubt in doubts]))
+            show = viewer(self.layout.image, self.model.model_.rows)
             doubts = [
-                doubt._replace(pictures=(*doubt.pictures, after.reshape(self.layout.image)))
+                doubt._replace(
+                    pictures=(show(doubt.pictures[0]), show(after)),
+                    neighbours=[
+                        near._replace(picture=show(near.picture)) for near in doubt.neighbours
+                    ],
+                )
                 for doubt, after in zip(doubts, filled, strict=True)
             ]
         return report_page(title, self.summary(), self.pairs, doubts)
+
+
+def viewer(shape: list[int], training: np.ndarray) -> Callable[[Any], np.ndarray]:
+    """Turns a sample into grey or RGB from 0 to 1, over the range of the `training` rows.
+
+    Signed and deep images seldom fill the range from black to white, and may lie outside it.
+    """
+    low, span = training.min(), np.ptp(training) or 1
+    return lambda row: with_channels((row.reshape(shape) - low) / span, min(shape[2], RGB))
 
 
 def loosely(label: str) -> Any:
@@ -130,10 +144,10 @@ def run_predict(
     if out:
         write_results(out, header, rows())
     else:
-        if sys.stdout.isatty():
-            session.bar.stop()
-        write_delimited(sys.stdout.buffer, header, rows())
-        sys.stdout.flush()
+        with standard_output() as file:
+            if file.isatty():
+                session.bar.stop()
+            write_delimited(file, header, rows())
     session.tell(tally.summary())
     if report:
         session.begin("Writing the report")

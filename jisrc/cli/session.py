@@ -1,16 +1,18 @@
-"""What surrounds every command: messages, a progress bar, errors and the compilation cache."""
+"""What surrounds every command: messages, a progress bar and errors."""
 
-import os
+import logging
 import sys
 import warnings
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
-import platformdirs
 import typer
 from rich.console import Console
 from rich.progress import Progress
+
+from jisrc.cli.cache import keep_compilations
 
 
 class Session:
@@ -54,17 +56,30 @@ def session(
         with current.bar, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: current.tell(f"Warning: {message}")
             keep_compilations()
+            # What it logs of a damaged file comes back as an error that names the file.
+            logging.getLogger("tifffile").setLevel(logging.CRITICAL)
             yield current
     except BrokenPipeError:
-        # The reader has gone, as `head` does. Python must not try to flush to it again.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        raise typer.Exit(1) from None
+        raise typer.Exit(1) from None  # The reader has gone, as `head` does.
     except (MemoryError, OSError, ValueError) as error:
         cause = "there is not enough memory" if isinstance(error, MemoryError) else error
         if isinstance(error, OSError) and error.filename and error.strerror:
             cause = f"{error.filename}: {error.strerror}"
         current.tell(f"Error: {cause}")
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def standard_output() -> Iterator[BinaryIO]:
+    """The stream for results, which is named in the error if it cannot take them."""
+    if sys.stdout is None:
+        raise ValueError("standard output is closed; name a file with --out")
+    try:
+        yield sys.stdout.buffer
+        sys.stdout.flush()
+    except OSError as error:
+        error.filename = error.filename or "standard output"
+        raise
 
 
 def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
@@ -81,16 +96,3 @@ def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
                 raise ValueError(f"{out} would be written over or into the input {path}")
         if out.resolve() in [other.resolve() for other in outputs[:index]]:
             raise ValueError(f"{out} is named for two outputs")
-
-
-def keep_compilations() -> None:
-    """Whoever can write to the cache can run code, so it is a folder of the user's alone."""
-    import jax
-
-    if jax.config.values["jax_compilation_cache_dir"] is None:
-        with suppress(OSError):
-            folder = platformdirs.user_cache_path("jisrc")
-            folder.mkdir(0o700, parents=True, exist_ok=True)
-            folder.chmod(0o700)
-            jax.config.update("jax_compilation_cache_dir", str(folder))
-    jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.0)

@@ -1,15 +1,18 @@
 """NumPy's .npy and .npz files, and MATLAB's .mat."""
 
+import shutil
+import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
-from scipy import io, sparse
+from scipy import sparse
 
 from jisrc.core.atomic import replacing
-from jisrc.files.table import Chunk, Patch, Table, check_bytes, numbered, unreadable
+from jisrc.files.matlab import read_variables, replace_variable
+from jisrc.files.table import Chunk, Patch, Table, check_bytes, numbered, unreadable, within_range
 from jisrc.files.workbooks import unpacked_size
 
 # The usual names for the rows, each with that for their labels.
@@ -27,7 +30,9 @@ class Arrays(Table):
         known = {name.lower(): name for name in self.arrays}
         found = [known[name] for name in NAMES if name in known] or list(self.arrays)
         if len(found) != 1:
-            raise ValueError(f"{path} has the arrays {found}; call the samples X or fea")
+            raise ValueError(
+                f"{path} has the arrays {found}; call the samples, and nothing else, X or fea"
+            )
         self.name, self.label = found[0], known.get(NAMES.get(found[0].lower(), ""))
         rows = self.arrays[self.name]
         if sparse.issparse(rows):
@@ -62,7 +67,10 @@ class Arrays(Table):
                     self.rows[chunk.cells.index[0] - 1 : chunk.cells.index[-1]], order="C"
                 )
                 flat, (samples, places) = rows.reshape(len(rows), -1), np.nonzero(~np.isnan(values))
-                flat[samples, np.array(columns)[places]] = values[samples, places]
+                if len(samples):
+                    flat[samples, np.array(columns)[places]] = within_range(
+                        values[samples, places], rows.dtype
+                    )
                 yield rows
 
         with replacing(out) as file:
@@ -71,8 +79,29 @@ class Arrays(Table):
                 np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
                 file.writelines(rows.tobytes() for rows in filled())
                 return
-            arrays: dict[str, Any] = self.arrays | {self.name: np.concatenate(list(filled()))}
-            io.savemat(file, arrays) if self.outputs == (".mat",) else np.savez(file, **arrays)
+            rows = np.concatenate(list(filled()))
+            if np.array_equal(rows, self.rows, equal_nan=True):
+                with self.path.open("rb") as old:
+                    shutil.copyfileobj(old, file)
+            elif self.outputs == (".npz",):
+                replace_member(self.path, self.name, rows, file)
+            else:
+                was_sparse = sparse.issparse(self.arrays[self.name])
+                new = sparse.csc_array(rows) if was_sparse else rows
+                replace_variable(self.path, self.name, new, file)
+
+
+def replace_member(path: Path, name: str, array: np.ndarray, file: BinaryIO) -> None:
+    """Copy an .npz file with one new array."""
+    with zipfile.ZipFile(path) as old, zipfile.ZipFile(file, "w") as new:
+        for member in old.infolist():
+            entry = zipfile.ZipInfo(member.filename, member.date_time)
+            entry.compress_type = member.compress_type
+            with new.open(entry, "w", force_zip64=True) as content:
+                if member.filename.removesuffix(".npy") == name:
+                    np.lib.format.write_array(content, array)
+                else:
+                    content.write(old.read(member))
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
@@ -85,9 +114,7 @@ def read_arrays(path: Path) -> dict[str, Any]:
         if kind == ".npz":
             with path.open("rb") as raw, np.lib.npyio.NpzFile(raw) as file:
                 return dict(file)
-        return {
-            name: array for name, array in io.loadmat(path).items() if not name.startswith("__")
-        }
+        return read_variables(path)
     except NotImplementedError:
         raise ValueError(f"{path} is in MATLAB's format 7.3; save it with -v7") from None
     except Exception as error:  # each reader has errors of its own for a damaged file

@@ -21,8 +21,16 @@ def text(cell: Any) -> str:
         if pd.isna(cell) is True:
             return ""
         whole = isinstance(cell, float) and cell.is_integer()
-        cell = cell.decode() if isinstance(cell, bytes) else str(int(cell) if whole else cell)
+        cell = decoded(cell) if isinstance(cell, bytes) else str(int(cell) if whole else cell)
     return unicodedata.normalize("NFC", cell.strip())
+
+
+def decoded(cell: bytes) -> str:
+    """Bytes that are no text, such as a hash, are spelled in hexadecimal digits."""
+    try:
+        return cell.decode()
+    except UnicodeDecodeError:
+        return cell.hex()
 
 
 def key(name: Any) -> str:
@@ -58,5 +66,5 @@ def has_decimal_commas(cells: Iterable[Any]) -> bool:
 
 
 def spell(value: float, comma: bool) -> str:
-    """A filled-in number as text."""
-    return f"{value:.10g}".replace(".", "," if comma else ".")
+    """A filled-in number as the shortest text that reads back as the same number."""
+    return repr(float(value)).removesuffix(".0").replace(".", "," if comma else ".")

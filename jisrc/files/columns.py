@@ -62,7 +62,7 @@ class Names:
         """A name, or a position: "first", "last", 1 for the first or −1 for the last."""
         if (place := self.get(name)) is not None:
             return place
-        names = [own for own in self.table.names if not own.startswith("__index_level_")]
+        names = self.table.columns
         position = ENDS.get(key(name), key(name))
         if re.fullmatch(r"-?[1-9]\d*", position) and abs(int(position)) <= len(names):
             return int(position) - 1 if int(position) > 0 else int(position) + len(names)
@@ -126,12 +126,14 @@ def training_roles(
     feature_names = [names[place] for place in features]
     label_name, id_name = (None if at is None else names[at] for at in (label, identifier))
     roles = Roles([finder.get(name) for name in feature_names], label, identifier, groups)
-    return roles, Layout(feature_names, names, table.named, label_name, id_name)
+    return roles, Layout(feature_names, table.columns, table.named, label_name, id_name)
 
 
 def likely_identifiers(table: Table, head: pd.DataFrame, taken: set[int | None]) -> Iterator[int]:
-    """Columns that are named like identifiers, and a first one of distinct texts or of a count."""
+    """An index, columns named like identifiers, and a first one of distinct texts or of a count."""
+    yield from (place for place in table.index if place not in taken)
     first = next((place for place in head if any(map(text, head[place]))), None)
+    taken = {*taken, *table.index}
     for place, name in enumerate(table.names):
         plain, possible = (table.named and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID))
         if place in taken or not (plain or possible or place == first):
@@ -155,6 +157,7 @@ def matching_roles(
     """Find a model's columns in another table: by name, or by position if either has no header."""
     names = table.names
     if not (table.named and layout.named):
+        names = table.columns
         fitting = [[*layout.features, layout.label or ""]] if table.label else layout.orders()
         if not (fitting := [option for option in fitting if len(option) == len(names)]):
             raise ValueError(

@@ -1,7 +1,6 @@
 """CSV, TSV and their kin, in UTF-8."""
 
 import csv
-import io
 import itertools
 import re
 import statistics
@@ -60,8 +59,10 @@ class Delimited(Grid):
         def recorded() -> Iterator[str]:
             for pair in self.lines():
                 source.append(pair)
-                yield pair[0].removeprefix("\ufeff").strip(" ")
+                # A later line of the same row lies within quotes, where spaces count.
+                yield pair[0] if len(source) > 1 else pair[0].removeprefix("\ufeff").strip(" ")
 
+        csv.field_size_limit(LONGEST_LINE)
         reader = csv.reader(
             recorded(), delimiter=self.separator, skipinitialspace=True, strict=True
         )
@@ -84,19 +85,25 @@ class Delimited(Grid):
             for number, values in changes(patches):
                 for row, _, source in records:
                     if row.number == number:
-                        file.write(self.respell(row, values, source).encode())
+                        file.write(self.respell(values, source).encode())
                         break
                     file.write(source.encode())
             file.writelines(source.encode() for _, _, source in records)
 
-    def respell(self, row: Row, values: dict[int, float], source: str) -> str:
-        body = source.rstrip("\r\n")
-        start, end = "\ufeff" * body.startswith("\ufeff"), source[len(body) :]
-        # Cutting the text itself keeps its quotes and spaces, unless a quoted cell has a separator.
-        cells, line = body.removeprefix(start).split(self.separator), io.StringIO()
-        plain = len(cells) == len(row.cells) and not (self.comma and self.separator == ",")
-        cells = cells if plain else list(row.cells)
-        for column, value in values.items():
-            cells[column] = spell(value, self.comma)
-        csv.writer(line, delimiter=self.separator).writerow(cells)
-        return start + (self.separator.join(cells) if plain else line.getvalue()[:-2]) + end
+    def respell(self, values: dict[int, float], source: str) -> str:
+        """Put the values into a row's own text, so that its other cells keep quotes and spaces."""
+        body = source.removeprefix("\ufeff")
+        cells = cell_pattern(self.separator).finditer(body)
+        parts, end = [source[: len(source) - len(body)]], 0
+        for column, cell in enumerate(itertools.islice(cells, max(values) + 1)):
+            if column in values:
+                new = spell(values[column], self.comma)
+                parts += body[end : cell.start(1)], f'"{new}"' if self.separator in new else new
+                end = cell.end(1)
+        return "".join([*parts, body[end:]])
+
+
+def cell_pattern(separator: str) -> re.Pattern[str]:
+    """Matches a cell, as the csv module cuts it, between the spaces before it and its separator."""
+    mark = re.escape(separator)
+    return re.compile(rf' *("(?:[^"]++|"")*+"|[^{mark}\r\n]*){mark}?')

@@ -1,6 +1,7 @@
 """A folder of images, with a subfolder for each class, as a source of samples."""
 
 import collections
+import itertools
 import os
 import re
 import shutil
@@ -12,16 +13,9 @@ from PIL import Image
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import text
-from jisrc.files.images import (
-    LOSSLESS,
-    Outline,
-    as_image,
-    as_sample,
-    outline,
-    read_picture,
-    with_channels,
-    write_filled,
-)
+from jisrc.files.images.formats import open_image, read_pictures, write_new
+from jisrc.files.images.picture import CMYK, RGB, Outline
+from jisrc.files.images.samples import as_sample, filled_from, masked_pages, shown_like
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Source, Tell
 
 # Unless a size is given, larger images are shrunk to so many values.
@@ -29,7 +23,10 @@ USUAL_VALUES = 2**14
 
 
 class FolderSource(Source):
-    """With a model's `layout` the images are brought to its size. `path` may be one image too."""
+    """Each page of each image is a sample. `path` may be one image too.
+
+    With a model's `layout` the images are brought to its size.
+    """
 
     identifier = "file"
 
@@ -44,20 +41,24 @@ class FolderSource(Source):
     ) -> None:
         self.path, self.root = path, path if path.is_dir() else path.parent
         files = files_under(path, masks) if path.is_dir() else [path]
-        outlines = {
-            file: found for file in files if not self.is_hidden(file) and (found := outline(file))
+        self.images = {
+            file.relative_to(self.root): image
+            for file in files
+            if not self.is_hidden(file) and (image := open_image(file))
         }
-        if not outlines:
+        if not self.images:
             raise ValueError(f"{path} holds no image")
-        if strays := len(files) - len(outlines):
+        if strays := len(files) - len(self.images):
             tell(f"Passed over {strays} stray file{'s' * (strays > 1)}.")
-        self.files = [file.relative_to(self.root) for file in outlines]
+        self.files = list(self.images)
+        outlines = [outline for image in self.images.values() for outline in image.outlines]
+        self.count = len(outlines)
+        if self.count > len(self.files):
+            tell(f"Each page is a sample, which makes {self.count:,} samples.")
         self.masks = self.find_masks(masks, tell) if masks else {}
         loose = [file for file in self.files if len(file.parts) == 1]
         self.labelled = len(loose) < len(self.files)
-        self.layout = layout or Layout(
-            image=choose_shape(list(outlines.values()), size, tell, usual)
-        )
+        self.layout = layout or Layout(image=choose_shape(outlines, size, tell, usual))
         assert self.layout.image is not None
         self.shape = self.layout.image
         if layout is None:
@@ -65,7 +66,7 @@ class FolderSource(Source):
                 raise ValueError(
                     f"{path / loose[0]} lies beside folders of images; move it or them"
                 )
-            self.check_training_size(len(self.files) * int(np.prod(self.shape)))
+            self.check_training_size(self.count * int(np.prod(self.shape)))
 
     def is_hidden(self, file: Path) -> bool:
         return any(part.startswith((".", "__MACOSX")) for part in file.relative_to(self.root).parts)
@@ -86,49 +87,66 @@ class FolderSource(Source):
             tell(f"{len(found) - len(masks)} of the {len(found)} images have no mask.")
         return masks
 
+    def samples(self) -> Iterator[tuple[np.ndarray, str, str, tuple[int, int]]]:
+        """Each page's sample, identifier and label, and its counts of missing and of all values."""
+        for file, image in self.images.items():
+            label = readable(file.parts[0]) if len(file.parts) > 1 else ""
+            for page, (_, values) in enumerate(masked_pages(image, self.masks.get(file)), 1):
+                name = readable(file.as_posix()) + f"#{page}" * (len(image.outlines) > 1)
+                counts = np.isnan(values).sum(), values.size
+                yield as_sample(values, self.shape), name, label, counts
+
     def batches(self) -> Iterator[Batch]:
-        size = int(np.clip(2**21 // np.prod(self.shape), 16, 256))
-        for start in range(0, len(self.files), size):
-            files = self.files[start : start + size]
-            pictures = (read_picture(self.root / file, self.masks.get(file)) for file in files)
+        size, samples = int(np.clip(2**21 // np.prod(self.shape), 16, 256)), self.samples()
+        for start in range(0, self.count, size):
+            rows, names, labels, counts = zip(*itertools.islice(samples, size), strict=True)
             yield Batch(
-                np.array([as_sample(picture, self.shape) for picture in pictures], float),
-                [readable(file.as_posix()) for file in files],
-                [readable(file.parts[0]) if len(file.parts) > 1 else "" for file in files],
-                [""] * len(files),
-                (start + len(files)) / len(self.files),
+                np.array(rows, float),
+                list(names),
+                list(labels),
+                [""] * len(rows),
+                (start + len(rows)) / self.count,
+                np.array(counts),
             )
 
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        """A lossy format would change the other pixels too, so such an image becomes a PNG."""
-        samples = (sample for batch in self.batches() for sample in fill(batch))
-        for file, sample in zip(self.files, samples, strict=True):
-            picture = read_picture(self.root / file, self.masks.get(file))
-            target, whole = out / file if self.path.is_dir() else out, picture.seen.all()
-            if not whole and picture.format not in LOSSLESS and target.suffix.lower() != ".png":
-                target = target.with_name(f"{target.name}.png")
-            if not self.path.is_dir() and target.suffix.lower() != (
-                suffix := file.suffix.lower() if whole or picture.format in LOSSLESS else ".png"
-            ):
-                raise ValueError(f"--out keeps the image's format, so it must end in {suffix!r}")
-            if target.resolve().is_relative_to(self.path.resolve()):
-                raise ValueError(f"{target} would replace an input; choose another --out")
-            with replacing(target) as new, (self.root / file).open("rb") as old:
-                shutil.copyfileobj(old, new) if whole else write_filled(
-                    new, picture, sample, self.shape
+        """A file with no holes is copied."""
+        results = (
+            pair for batch in self.batches() for pair in zip(fill(batch), batch.holes, strict=True)
+        )
+        for file, image in self.images.items():
+            samples, holes = zip(*itertools.islice(results, len(image.outlines)), strict=True)
+            pictures = (
+                filled_from(picture, np.isnan(values), sample.reshape(self.shape))
+                for (picture, values), sample in zip(
+                    masked_pages(image, self.masks.get(file)), samples, strict=True
                 )
+            )
+            with replacing(self.target(out, file, image.becomes if any(holes) else None)) as new:
+                if any(holes):
+                    image.write(new, pictures)
+                else:
+                    with image.path.open("rb") as old:
+                        shutil.copyfileobj(old, new)
+
+    def target(self, out: Path, file: Path, becomes: str | None) -> Path:
+        """Where an image is written. If it `becomes` another format, that extension is added."""
+        target, suffix = out / file if self.path.is_dir() else out, becomes or file.suffix.lower()
+        if becomes and target.suffix.lower() != becomes:
+            target = target.with_name(target.name + becomes)
+            if file.with_name(file.name + becomes) in self.images:
+                raise ValueError(f"{file} becomes {target}, as does another image; rename one")
+        if target.suffix.lower() != suffix:
+            raise ValueError(f"--out keeps the image's format, so it must end in {suffix!r}")
+        if target.resolve().is_relative_to(self.path.resolve()):
+            raise ValueError(f"{target} would replace an input; choose another --out")
+        return target
 
     def write_all(self, out: Path, samples: np.ndarray) -> None:
-        """Each sample at its image's place under `out`, in a PNG or TIFF of the same depth."""
-        for file, sample in zip(self.files, samples, strict=True):
-            picture = read_picture(self.root / file)
-            pixels = picture.in_own_type(sample.reshape(self.shape))
-            if pixels.itemsize > 1:
-                pixels = with_channels(pixels, 1).astype(pixels.dtype)
-            kind, ends = ("PNG", (".png",)) if pixels.itemsize <= 2 else ("TIFF", (".tif", ".tiff"))
-            name = file.name if file.suffix in ends else file.name + ends[0]
-            with replacing(out / file.with_name(name)) as new:
-                as_image(pixels).save(new, kind)
+        """Each sample at its image's place under `out`, at the same depth."""
+        pages = iter(samples.reshape(-1, *self.shape))
+        for file, image in self.images.items():
+            write_new(out / file, [shown_like(old, next(pages)) for old in read_pictures(image)])
 
 
 def files_under(folder: Path, excluded: Path | None) -> list[Path]:
@@ -162,7 +180,8 @@ def choose_shape(
     outlines: list[Outline], size: tuple[int, int] | None, tell: Tell, most: int
 ) -> list[int]:
     """The given width and height, or else the commonest, shrunk to `most` values."""
-    channels = 3 if any(found.colour for found in outlines) else 1
+    kinds = {found.colours for found in outlines}
+    channels = CMYK if kinds == {CMYK} else min(max(kinds), RGB)
     if size:
         if size[0] * size[1] * channels > MOST_FEATURES:
             raise ValueError(

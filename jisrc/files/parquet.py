@@ -1,6 +1,8 @@
 """Parquet files."""
 
+import itertools
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
@@ -9,16 +11,19 @@ from pyarrow import compute, parquet
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import spell, text
-from jisrc.files.table import Chunk, Patch, Table, unreadable
+from jisrc.files.table import Chunk, Patch, Table, unreadable, within_range
 
 
 class Parquet(Table):
+    """pandas stores a table's index as its last columns, or only notes it if it is a range."""
+
     outputs = (".parquet",)
 
     def __init__(self, path: Path) -> None:
         self.path = path
         try:
             self.schema = parquet.read_schema(path)
+            self.metadata = parquet.read_metadata(path)
         except pa.ArrowInvalid as error:
             raise unreadable(path, "Parquet", error) from None
         # A column with no value at all has a type that can hold none.
@@ -26,6 +31,17 @@ class Parquet(Table):
             if pa.types.is_null(field.type):
                 self.schema = self.schema.set(place, field.with_type(pa.float64()))
         self.names = list(map(text, self.schema.names))
+        self.index, self.counter = list[int](), range(0)
+        for level in (self.schema.pandas_metadata or {}).get("index_columns", []):
+            if isinstance(level, str):
+                self.index += self.schema.get_all_field_indices(level)
+                continue
+            counter = range(level["start"], level["stop"], level["step"])
+            chosen = level["name"] is not None or counter != range(len(counter))
+            if chosen and len(counter) == self.metadata.num_rows:
+                self.index, self.counter = [len(self.names)], counter
+                name = text(level["name"])
+                self.names.append(name if name and name not in self.names else "__index_level_0__")
 
     def batches(self) -> Iterator[tuple[pa.RecordBatch, int]]:
         with parquet.ParquetFile(self.path) as file:
@@ -41,30 +57,58 @@ class Parquet(Table):
                 range(batch.num_columns),
                 range(done + 1, done + len(cells) + 1),
             )
+            if self.counter:
+                cells[batch.num_columns] = self.counter[done : done + len(cells)]
             done += len(cells)
             yield Chunk(cells, done / total)
 
     def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
         """Every column keeps its type, so a value in a column of integers is rounded."""
-        with replacing(out) as file, parquet.ParquetWriter(file, self.schema) as writer:
-            for (batch, _), (_, columns, values) in zip(self.batches(), patches, strict=True):
-                arrays = batch.cast(self.schema).columns
+        patches, schema = iter(patches), self.schema
+        first = next(patches)
+        for place in first.columns:
+            # Filled-in values are new categories, which narrow codes could not number.
+            if pa.types.is_dictionary(kind := schema[place].type) and kind.bit_width < 32:
+                wider = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
+                schema = schema.set(place, schema[place].with_type(wider))
+        pairs = zip(self.batches(), itertools.chain([first], patches), strict=True)
+        with (
+            replacing(out) as file,
+            parquet.ParquetWriter(file, schema, compression=self.compression()) as writer,
+        ):
+            for (batch, _), (_, columns, values) in pairs:
+                arrays = batch.cast(schema).columns
                 for column, new in zip(columns, values.T, strict=True):
-                    if not (kept := np.isnan(new)).all():
-                        typed = as_type(np.nan_to_num(new), arrays[column].type)
-                        arrays[column] = compute.if_else(kept, arrays[column], typed)
-                writer.write_batch(pa.record_batch(arrays, self.schema))
+                    if not np.isnan(new).all():
+                        arrays[column] = patched(arrays[column], new)
+                writer.write_batch(pa.record_batch(arrays, schema))
+
+    def compression(self) -> str:
+        """The first column's codec, under the name that the writer knows."""
+        name = self.metadata.row_group(0).column(0).compression
+        return name if name in ("BROTLI", "GZIP", "LZ4", "SNAPPY", "ZSTD") else "NONE"
+
+
+def patched(array: pa.Array, new: np.ndarray) -> pa.Array:
+    """The array with the values of `new` that are not NaN."""
+    if pa.types.is_dictionary(array.type):
+        values = patched(array.dictionary_decode(), new)
+        known = pa.concat_arrays([array.dictionary, values.drop_null()]).unique()
+        codes = compute.index_in(values, known).cast(array.type.index_type)
+        return pa.DictionaryArray.from_arrays(codes, known, ordered=array.type.ordered)
+    return compute.if_else(np.isnan(new), array, as_type(np.nan_to_num(new), array.type))
 
 
 def as_type(values: np.ndarray, kind: pa.DataType) -> pa.Array:
+    """The nearest values that the type can hold."""
     if pa.types.is_boolean(kind):
         return pa.array(values > 0.5)
-    if pa.types.is_integer(kind):
-        bounds = np.iinfo(kind.to_pandas_dtype())
-        values = values.round().clip(bounds.min, bounds.max)
-    elif pa.types.is_string(kind) or pa.types.is_large_string(kind):
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
+        return pa.array(within_range(values, np.dtype(kind.to_pandas_dtype())))
+    if pa.types.is_decimal(kind):
+        most = 10**kind.precision - 1
+        units = (min(max(round(value * 10.0**kind.scale), -most), most) for value in values)
+        return pa.array([Decimal(f"{count}e{-kind.scale}") for count in units], kind)
+    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
         return pa.array([spell(value, False) for value in values], kind)
-    try:
-        return pa.array(values).cast(kind, safe=False)
-    except pa.ArrowNotImplementedError:
-        raise ValueError(f"a Parquet column of type {kind} cannot take filled-in numbers") from None
+    raise ValueError(f"a Parquet column of type {kind} cannot take filled-in numbers")

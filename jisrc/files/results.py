@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 from jisrc.core.atomic import replacing
 from jisrc.files.cells import number
-from jisrc.files.workbooks import new_workbook
+from jisrc.files.workbooks import write_workbook
 
 FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", "")
 FORMULA = re.compile(r"[-+=@].*[\w(]", re.DOTALL)
@@ -27,7 +27,7 @@ def write_results(path: Path, header: Sequence[str], rows: Rows) -> None:
     kind = path.suffix.lower()
     with replacing(path) as file:
         if kind == ".xlsx":
-            new_workbook({"results": itertools.chain([header], rows)}).save(file)
+            write_workbook(file, {"results": itertools.chain([header], rows)})
         elif kind == ".parquet":
             write_parquet(file, header, rows)
         else:

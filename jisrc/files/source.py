@@ -40,13 +40,30 @@ class Layout:
 
 
 class Batch(NamedTuple):
-    """Samples with NaN where missing. A label or group is "" where there is none."""
+    """Samples with NaN where missing. A label or group is "" where there is none.
+
+    Resizing an image closes most of its holes, so `own_counts` has a row for each sample with the
+    numbers of its missing and of all its values in the file. It is None for a table.
+    """
 
     values: np.ndarray
     identifiers: list[str]
     labels: list[str]
     groups: list[str]
     done: float  # the share of the source that has been read
+    own_counts: np.ndarray | None = None
+
+    @property
+    def holes(self) -> np.ndarray:
+        """How many values each sample lacks in its file."""
+        counts = self.own_counts
+        return np.isnan(self.values).sum(axis=1) if counts is None else counts[:, 0]
+
+    @property
+    def sizes(self) -> np.ndarray:
+        """How many values each sample has in its file, the missing ones included."""
+        counts = self.own_counts
+        return np.full(len(self.values), self.values.shape[1]) if counts is None else counts[:, 1]
 
 
 class Source:
@@ -84,6 +101,7 @@ class Source:
             progress(batch.done)
         if sum(len(batch.values) for batch in batches) < 2:
             raise ValueError(f"{self.path} has one sample, and training needs two or more")
-        values, *texts, _ = zip(*batches, strict=True)
+        values, *texts, _, counts = zip(*batches, strict=True)
         identifiers, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
-        return Batch(np.vstack(values), identifiers, labels, groups, 1.0)
+        own_counts = None if counts[0] is None else np.vstack(counts)
+        return Batch(np.vstack(values), identifiers, labels, groups, 1.0, own_counts)

@@ -41,6 +41,7 @@ class Table:
     Attributes:
         names: The header's cells, or "1", "2" and so on if it is not `named`.
         label: The column that the format itself sets apart for labels, if any.
+        index: The places of the columns that the format itself sets apart to name the rows.
         comma: Whether numbers in text have a decimal comma.
         only_features: Whether no column is known to hold anything else.
         outputs: The extensions that `rewrite` can write.
@@ -50,6 +51,7 @@ class Table:
     names: list[str]
     named: bool = True
     label: str | None = None
+    index: Sequence[int] = ()
     comma: bool = False
     only_features: bool = False
     outputs: tuple[str, ...]
@@ -57,6 +59,11 @@ class Table:
     @property
     def chunk_rows(self) -> int:
         return int(np.clip(2**20 // len(self.names), 16, 4096))
+
+    @property
+    def columns(self) -> list[str]:
+        """The names without those of the `index`."""
+        return [name for place, name in enumerate(self.names) if place not in self.index]
 
     def chunks(self) -> Iterator[Chunk]:
         raise NotImplementedError
@@ -68,6 +75,15 @@ class Table:
 
 def numbered(count: int) -> list[str]:
     return [str(place + 1) for place in range(count)]
+
+
+def within_range(values: np.ndarray, kind: np.dtype) -> np.ndarray:
+    """The nearest values that a type of integers or floats can hold."""
+    if kind.kind == "f":
+        return values.clip(np.finfo(kind).min, np.finfo(kind).max).astype(kind)
+    # As a float, the largest 64-bit integer is rounded up and would overflow.
+    highest = np.floor(np.nextafter(np.iinfo(kind).max + 1.0, 0))
+    return values.round().clip(np.iinfo(kind).min, highest).astype(kind)
 
 
 def check_bytes(path: Path, size: int) -> None:

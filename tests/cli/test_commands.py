@@ -111,6 +111,32 @@ def test_images_are_classified_pictured_and_completed(folder):
         assert np.abs(np.ravel(image) - 20 * TABLE.truth[0]).max() < 40
 
 
+def test_holes_are_counted_before_an_image_is_resized(folder):
+    seen = np.arange(200).reshape(10, 20) % 10 < 3
+    seen = np.random.default_rng(0).permuted(seen, axis=1)
+    for index in range(12):
+        (folder / "large" / str(index % 2)).mkdir(parents=True, exist_ok=True)
+        grey = np.random.default_rng(index).integers(0, 256, seen.shape)
+        layers = np.dstack([grey, 255 * seen]).astype(np.uint8)
+        Image.fromarray(layers).save(folder / f"large/{index % 2}/{index}.png")
+    assert "70.0% of the values" in run("fit large --tau 100 --size 4x2 --out small").stderr
+    assert set(read_csv(io.StringIO(run("predict small large").stdout))["observed"]) == {0.3}
+    assert "12 of 12 samples had holes" in run("complete small large --out filled").stderr
+
+
+@pytest.mark.parametrize("change", [{"rows": ["one"]}, {"features": ["a"]}, {"colour": 1}])
+def test_a_model_whose_layout_was_edited_is_refused(change):
+    (model := load("model")).layout_.update(change)
+    save(model, "edited")
+    assert "edited is damaged" in run("predict edited test.csv", 1).stderr
+
+
+def test_a_closed_standard_output_is_named(monkeypatch, capsys):
+    monkeypatch.setattr("sys.stdout", None)
+    assert app(["predict", "model", "test.csv"], standalone_mode=False) == 1
+    assert capsys.readouterr().err == "Error: standard output is closed; name a file with --out\n"
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [

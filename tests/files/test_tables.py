@@ -162,6 +162,33 @@ def test_completing_text_changes_the_holes_alone(tmp_path, name):
     assert (tmp_path / "out.csv").read_bytes() == expected.encode()
 
 
+@pytest.mark.parametrize(
+    "row",
+    [
+        '1.5,{},"x, y",  left ',
+        '1.5, {},"x, ""y""\n    indented  \r\n",  "q"',
+        '"1.5",{},5" nail,' + "long" * 35_000,
+        '1.5   {}  "x  y"    z',
+        '1,5;{};"x; y";  left',
+    ],
+    ids=["quoted comma", "several lines", "long", "spaces", "decimal comma"],
+)
+def test_the_other_cells_of_a_filled_row_keep_every_character(tmp_path, row):
+    mark = ";" if ";" in row else "," if "," in row else " "
+    head = joined([list("abcd"), *[["2", "3", "p", "q"]] * 3], mark)
+    table, _ = read(tmp_path / "in.csv", head + row.format("NA") + "\r\n", ignore=["c", "d"])
+    fill_with_nines(table, tmp_path / "out.csv")
+    expected = head + row.format("9,5" if mark == ";" else "9.5") + "\r\n"
+    assert (tmp_path / "out.csv").read_bytes().decode() == expected
+
+
+@pytest.mark.parametrize("digits", ["1700000000144", "1700000000144123", "0.1234567890123"])
+def test_a_filled_in_number_has_all_its_digits(tmp_path, digits):
+    table, _ = read(tmp_path / "in.csv", "a,b\n1.5,\n2,3\n")
+    table.complete(tmp_path / "out.csv", lambda batch: np.full((2, 2), float(digits)))
+    assert (tmp_path / "out.csv").read_text() == f"a,b\n1.5,{digits}\n2,3\n"
+
+
 def test_a_sheet_with_one_row_gives_way_to_a_table(tmp_path):
     with pd.ExcelWriter(tmp_path / "in.xlsx") as book:
         pd.DataFrame({"note": ["hi"]}).to_excel(book, sheet_name="notes")
