@@ -37,7 +37,7 @@ Sheet = Annotated[str | None, option("The workbook's sheet.")]
 Header = Annotated[bool | None, option("Whether the table has one.", "--header/--no-header")]
 Masks = Annotated[Path | None, option("A folder laid out like the images; black is missing.")]
 Size = Annotated[str | None, option("Bring the images to this width and height, such as 64x48.")]
-Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this τ.")]
+Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this tau.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the splits and the masks.")]
 
 

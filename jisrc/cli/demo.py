@@ -11,6 +11,7 @@ from rich.table import Table
 
 from jisrc.coding.dictionary import prepare
 from jisrc.core.arrays import check_positive
+from jisrc.core.atomic import replacing
 from jisrc.core.observed import observe
 from jisrc.files.datasets import load_digits, load_faces
 from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
@@ -69,7 +70,8 @@ def run_demo(name: str, out: Path, share: float, tau: float, seed: int) -> None:
         [f"{labels[test[row]]} → {result.labels[row]}" for row in shown],
         f"True class → ISRC's label, from {share:.0%} of the pixels (hidden in blue). {credit}.",
     )
-    figure.savefig(path := out / f"{name}.png", dpi=110)
+    with replacing(path := out / f"{name}.png") as file:
+        figure.savefig(file, format="png", dpi=110)
     certified = result.solution.converged.sum()
     console.print(
         f"{certified} of {len(test)} codes are certified optimal. {credit}.", soft_wrap=True

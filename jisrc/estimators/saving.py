@@ -57,12 +57,14 @@ def load(path: str | os.PathLike) -> Any:
                 raise ValueError("jisrc compresses nothing, so a file's size bounds its memory")
             header = json.loads(archive.read(HEADER))
             if header["format"] == FORMAT and header["version"] > VERSION:
-                newer = header["version"]
+                fault = f"has format version {header['version']}, and needs a newer jisrc"
+            elif mismatch := _mismatch(estimator := _rebuild(header, archive)):
+                fault = f"is damaged: {mismatch}"
             else:
-                return _rebuild(header, archive)
+                return estimator
         except Exception as error:
             raise ValueError(f"{path} is not a jisrc model, or it is damaged") from error
-    raise ValueError(f"{path} has format version {newer}, and needs a newer jisrc")
+    raise ValueError(f"{path} {fault}")
 
 
 def _rebuild(header: dict, archive: zipfile.ZipFile) -> Any:
@@ -70,13 +72,23 @@ def _rebuild(header: dict, archive: zipfile.ZipFile) -> Any:
     fitted = _decode(header["fitted"], archive)
     estimator.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_")})
     estimator._validate_params()
-    model = estimator.model_
-    if header["format"] != FORMAT or model.rows.shape != (
-        len(model.of_atom),
-        estimator.n_features_in_,
-    ):
-        raise ValueError("its parts do not fit together")
+    if header["format"] != FORMAT:
+        raise ValueError("it has another format")
     return estimator
+
+
+def _mismatch(estimator: Any) -> str | None:
+    """What does not fit together in a file that was edited, and would fail or mislabel later."""
+    model, features = estimator.model_, estimator.n_features_in_
+    if model.rows.shape != (len(model.of_atom), features):
+        return f"its training rows do not have {features} features and a class each"
+    if (names := len(getattr(estimator, "feature_names_in_", range(features)))) != features:
+        return f"it names {names} features, but has {features}"
+    if isinstance(model, Classifier):
+        listed, count = estimator.classes_, len(model.classes.sizes)
+        if listed.shape != (count,) or len(set(listed)) != count:
+            return f"it must list {count} distinct classes, but has {listed.tolist()[:8]}"
+    return None
 
 
 def _encode(value: Any, arrays: dict[str, np.ndarray]) -> Any:

@@ -61,6 +61,26 @@ def test_a_newer_version_is_named(tmp_path):
         load(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "items", "message"),
+    [
+        ("classes_", ["007", "NA"], "must list 3 distinct classes"),
+        ("classes_", ["007", "NA", "é", "x"], "must list 3 distinct classes"),
+        ("classes_", ["007", "NA", "NA"], "must list 3 distinct classes"),
+        ("feature_names_in_", ["a"], "names 1 features, but has 4"),
+    ],
+)
+def test_an_edited_list_is_named(tmp_path, name, items, message):
+    def change(member, raw):
+        if member != "model.json":
+            return raw
+        (header := json.loads(raw))["fitted"]["dict"][name] = {"objects": items}
+        return json.dumps(header)
+
+    with pytest.raises(ValueError, match=message):
+        load(rewritten(tmp_path / "a", change))
+
+
 class Trap:
     def __init__(self, path):
         self.path = path
