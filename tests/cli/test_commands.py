@@ -12,6 +12,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from jisrc.cli.app import app
+from jisrc.cli.predict import viewer
 from jisrc.estimators import ISRCClassifier, load, save
 from tests.reference import make_table
 
@@ -109,6 +110,11 @@ def test_images_are_classified_pictured_and_completed(folder):
     run("complete images new --out whole")
     with Image.open("whole/0/0.png") as image:
         assert np.abs(np.ravel(image) - 20 * TABLE.truth[0]).max() < 40
+
+
+def test_the_report_shows_signed_images_from_black_to_white():
+    rows = np.array([[-1000, -750, -500]]) / 65535
+    np.testing.assert_allclose(viewer([1, 3, 1], rows)(rows[0]).ravel(), [0, 0.5, 1])
 
 
 def test_holes_are_counted_before_an_image_is_resized(folder):

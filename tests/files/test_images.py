@@ -250,6 +250,17 @@ def test_what_cannot_be_kept_is_refused_with_its_cause(restore, name, write, mes
         restore(name, write, pixels(3, 0, 65535, "u2"))
 
 
+def test_a_thumbnail_is_no_sample_and_its_loss_is_named(restore):
+    def write(path, content):
+        with tifffile.TiffWriter(path) as tiff:
+            tiff.write(content)
+            tiff.write(content[::2, ::2], subfiletype=1)
+
+    with pytest.warns(UserWarning, match="without its thumbnails"):
+        out = restore("a.tif", write, values := pixels(1, 0, 255, "u1"))
+    np.testing.assert_array_equal(tifffile.imread(out), values)
+
+
 def test_a_tiff_that_lacks_its_last_pages_is_refused(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", np.zeros((5, 4, 6), "u1"))
     with tifffile.TiffFile(path) as tiff:
