@@ -16,7 +16,7 @@ SUBSYSTEM, BYTE_ORDER = slice(116, 124), slice(126, 128)
 
 
 def read_variables(path: Path, **options: Any) -> dict[str, Any]:
-    found = loadmat(path, **options)
+    found = loadmat(path, spmatrix=False, **options)
     return {name: value for name, value in found.items() if not name.startswith("__")}
 
 

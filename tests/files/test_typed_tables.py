@@ -120,7 +120,9 @@ def test_the_other_variables_of_a_mat_file_keep_their_bytes(tmp_path, container,
     assert whosmat(out) == whosmat(path)
     assert written.endswith(rest)
     assert written[int.from_bytes(written[116:124], sys.byteorder) :] == objects
-    np.testing.assert_array_equal(sparse.csc_array(loadmat(out)["X"]).toarray(), FILLED)
+    np.testing.assert_array_equal(
+        sparse.csc_array(loadmat(out, spmatrix=False)["X"]).toarray(), FILLED
+    )
 
 
 def test_old_mat_files_keep_their_classes(tmp_path):
