@@ -13,6 +13,7 @@ from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import padded
 from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
 from jisrc.recovery import omp
+from jisrc.recovery.tracing import require_concrete
 
 # An atom's rows are visited so many at a time.
 BLOCK = 128
@@ -86,9 +87,10 @@ def ksvd(
 ) -> np.ndarray:
     """Unit atoms with which `omp` fits the observed entries of `rows` well.
 
-    Each of the `steps` codes all rows with `n_nonzero_coefs` atoms, by default a tenth of the
-    features, and then updates all atoms.
+    Each of the `steps` codes all rows with `n_nonzero_coefs` atoms, by default as many as `omp`
+    takes, and then updates all atoms.
     """
+    require_concrete("ksvd", rows, n_atoms, mask, n_nonzero_coefs, steps, seed)
     observed = observe_matrix(rows, mask)
     check_count("n_atoms", n_atoms)
     check_count("steps", steps)

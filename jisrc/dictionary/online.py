@@ -17,6 +17,8 @@ from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import room_for
 from jisrc.core.proximal import into_ball, soft_threshold
 from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
+from jisrc.dictionary.moments import Moments
+from jisrc.recovery.tracing import require_concrete
 
 # A batch's weight grows as this power of its number, since early codes used poor atoms.
 FORGETTING = 6.0
@@ -88,17 +90,41 @@ def online_step(state: State, rows: Observed, alpha: Array, positive: Array) -> 
 
 @dataclasses.dataclass(frozen=True)
 class Learner:
-    """What `online_learning` has learned so far. Rows are divided by `unit` inside."""
+    """What `online_learning` has learned so far. Rows are divided by `unit` inside.
+
+    `unit` follows the `moments` of all rows so far, and so does `alpha` unless it is `fixed`.
+    """
 
     state: State
     unit: float
     alpha: float
     positive: bool
+    fixed: bool = True
+    moments: Moments | None = None
 
     @property
     def atoms(self) -> np.ndarray:
         """Rows of unit norm."""
         return unit_rows(np.asarray(self.state.atoms, float))
+
+    def adapted(self, rows: Observed) -> "Learner":
+        """With the `unit` and `alpha` that suit `rows` together with the earlier ones.
+
+        Blank rows teach nothing and do not count, so that no first batch fixes the scale for good.
+        """
+        some = rows.take(slice(None, None, 1 + len(rows.mask) // 10_000))
+        seen = Moments.of(some.take(some.values.any(axis=1)))
+        seen = seen if self.moments is None else self.moments.merged(seen)
+        if not seen.rows:
+            return self
+        size, features = seen.typical(np.hypot(seen.means, seen.deviations)), len(seen.means)
+        spread, unit = max(seen.typical(seen.deviations), 1e-3 * size), size * features**0.5
+        alpha = spread * seen.counts.mean() / seen.rows / (3 if self.positive else 1)
+        atoms, gram, cross, steps = self.state
+        change = np.float32((self.unit / unit) ** 2 if gram.any() else 1)
+        state = State(atoms, change * gram, change * cross, steps)
+        alpha = self.alpha if self.fixed else float(alpha)
+        return dataclasses.replace(self, state=state, unit=unit, alpha=alpha, moments=seen)
 
     def learn(self, rows: Observed, batches: Any, size: int) -> "Learner":
         """Take a step on each batch, which lists up to `size` of the `rows` in ascending order."""
@@ -130,37 +156,37 @@ def online_learning(
 
     Args:
         rows: (rows, features). NaN is missing.
-        n_atoms: How many; or an earlier result, to go on from it with its `alpha` and `positive`.
+        n_atoms: How many; or an earlier result, to go on from it with its settings.
         mask: True where an entry is observed.
         alpha: By default the observed share times the columns' typical deviation, and a
-            third of that if `positive`, as such atoms are more alike.
+            third of that if `positive`, as such atoms are more alike. Both are taken over all the
+            rows so far, those of an earlier result included.
         positive: Whether codes and atoms must not be negative: non-negative sparse coding.
         steps: How many batches to learn from.
         batch_size: The rows in a batch. Each pass over the rows is in a new order.
         seed: For `numpy.random.default_rng`.
     """
+    require_concrete("online_learning", rows, n_atoms, mask, alpha, steps, batch_size, seed)
     observed, generator = observe_matrix(rows, mask), np.random.default_rng(seed)
     check_count("steps", steps)
     check_count("batch_size", batch_size)
     learner, (count, features) = n_atoms, observed.mask.shape
     if not isinstance(learner, Learner):
         check_count("n_atoms", learner)
-        some = observed.take(slice(None, None, 1 + count // 10_000))
-        size = float(some.typical_size())
-        spread = float(np.clip(some.centred().typical_size(), 1e-3 * size, size))
-        alpha = (
-            spread * (observed.mask.mean() or 1) / (3 if positive else 1)
-            if alpha is None
-            else alpha
-        )
-        check_number("alpha", alpha)
-        atoms = first_atoms(observed, learner, generator, positive).astype(np.float32)
-        state = State(atoms, np.zeros((learner, learner), np.float32), 0 * atoms, np.float32(0))
-        learner = Learner(state, size * features**0.5, float(alpha), bool(positive))
+        check_number("alpha", 1.0 if alpha is None else alpha)
+        zeros = np.zeros((learner, features), np.float32)
+        state = State(zeros, np.zeros((learner, learner), np.float32), zeros, np.float32(0))
+        learner = Learner(state, 1.0, float(alpha or 1), bool(positive), alpha is not None)
     if features != learner.state.atoms.shape[1]:
         raise ValueError(
             f"rows has {features} features, but the atoms have {learner.atoms.shape[1]}"
         )
+    learner = learner.adapted(observed)
+    if not learner.state.gram.any():
+        # No row has had a code yet, so the atoms start from these rows.
+        atoms = first_atoms(observed, len(learner.state.atoms), generator, learner.positive)
+        state = learner.state._replace(atoms=atoms.astype(np.float32))
+        learner = dataclasses.replace(learner, state=state)
 
     def batches() -> Any:
         while True:

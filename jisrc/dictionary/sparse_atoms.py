@@ -13,6 +13,7 @@ from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import padded
 from jisrc.core.proximal import into_ball, soft_threshold
 from jisrc.dictionary.atoms import unit_rows
+from jisrc.recovery.tracing import require_concrete
 
 
 class Components(NamedTuple):
@@ -70,6 +71,7 @@ def sparse_pca(
     Each row of the scores has a norm of at most 1. Centre the columns first. `alpha` is by default
     the root mean square of the observed entries.
     """
+    require_concrete("sparse_pca", rows, n_atoms, mask, alpha, tol, max_steps)
     observed = observe_matrix(rows, mask)
     check_count("n_atoms", n_atoms)
     unit = float(observed.typical_size())

@@ -2,17 +2,20 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jisrc.coding.dictionary import complete_rows, prepare
 from jisrc.core.arrays import Array, check_shape, namespace
 from jisrc.core.compilation import pytree
+from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.linalg import norm, row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.proximal import shrink_norms, soft_threshold
 from jisrc.lowrank.spectral import LowRank, Method, Shrunk, as_float, run, settle, shrink
 from jisrc.lowrank.splitting import balance
+from jisrc.recovery.derivative import Condition
 from jisrc.recovery.homotopy import Homotopy
 from jisrc.recovery.method import DEFAULT_TOL, Atoms, Recovery, Task, recover
 from jisrc.recovery.penalties import Penalty
@@ -88,6 +91,9 @@ def low_rank_representation(
     `atoms` are the rows with their holes filled; by default with the columns' means. `alpha` is by
     default one over the root mean square of the rows' norms.
     """
+    rows, atoms, alpha = refuse_derivative(
+        "low_rank_representation has no derivative.", (rows, atoms, alpha)
+    )
     data, atoms = _read(rows, mask, atoms)
     alpha = 1 / (data.typical_size() * atoms.shape[1] ** 0.5) if alpha is None else alpha
     left, values, right = namespace(atoms).linalg.svd(atoms, full_matrices=False)
@@ -105,6 +111,9 @@ class WithoutItself(Homotopy):
         cosines = safe_ratio(abs(products), norms * row_norms(sample.values))
         scale = (cosines < 1 - jnp.finfo(norms.dtype).eps ** 0.75).astype(norms.dtype)
         return Task(sample, scale, self.penalty.alpha * abs(scale * products).max())
+
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition:
+        return Condition(jax.vmap(self.pose, (None, 0))(atoms, samples).alpha)
 
 
 def sparse_representation(

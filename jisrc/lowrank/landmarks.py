@@ -7,6 +7,7 @@ import numpy as np
 
 from jisrc.core.arrays import check_count
 from jisrc.lowrank.sketching import check_selection, filled, greedy_pivots, randomized_svd, sample
+from jisrc.recovery.tracing import require_concrete
 
 # From two sets of rows to the matrix of the kernel's values.
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -19,6 +20,7 @@ def rbf(gamma: float) -> Kernel:
     """exp(−gamma ‖first − second‖²)."""
 
     def kernel(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        require_concrete("The rbf kernel", gamma, first, second)
         squares = np.einsum("ij,ij->i", second, second)
         if gamma * squares.max() > 1e3:
             # So far from the origin, the squares would cancel.
@@ -42,12 +44,24 @@ class Landmarks(NamedTuple):
 
     def features(self, kernel: Kernel, rows: np.ndarray) -> np.ndarray:
         """For complete `rows`."""
+        require_concrete("Landmarks.features", self, rows)
+        kernel = _concrete(kernel)
         found = np.empty((len(rows), self.mapping.shape[1]), rows.dtype)
         for part in _blocks(len(rows), len(self.rows)):
             np.matmul(
                 kernel(rows[part], self.rows), self.mapping, out=found[part], casting="same_kind"
             )
         return found
+
+
+def _concrete(kernel: Kernel) -> Kernel:
+    """A kernel may hold a traced setting of its own, which shows only in its values."""
+
+    def checked(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        require_concrete("Nyström's method", values := kernel(first, second))
+        return values
+
+    return checked
 
 
 def _blocks(count: int, width: int) -> list[slice]:
@@ -97,9 +111,11 @@ def nystroem(
         optimal: Use the core of (50) in place of (51). It evaluates the kernel on all pairs.
         seed: For `numpy.random.default_rng`.
     """
+    require_concrete("nystroem", rows, mask)
     check_count("n_landmarks", n_landmarks)
     check_selection(selection)
     rows, generator = filled(rows, mask, seed), np.random.default_rng(seed)
+    kernel = _concrete(kernel)
     index = choose_landmarks(rows, kernel, n_landmarks, selection, generator)
     marks = rows[index]
     inner, eps = kernel(marks, marks).astype(float), np.finfo(rows.dtype).eps

@@ -1,43 +1,140 @@
 """Approximate a matrix from a few directions, rows or columns.
 
 These are a few large products each, so concrete data stays in NumPy and compiles nothing. A matrix
-with holes is completed first, which needs concrete data.
+with holes is completed first, which needs concrete data. The two SVDs of a complete matrix can be
+traced and differentiated.
 """
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import Array, check_count, is_traced, namespace
-from jisrc.core.linalg import product
+from jisrc.core.arrays import Array, check_count, is_traced
+from jisrc.core.linalg import product, safe_ratio
 from jisrc.core.observed import observe_matrix
 from jisrc.lowrank.choosing import complete
 from jisrc.lowrank.spectral import LowRank
+from jisrc.recovery.tracing import require_concrete
 
 SELECTIONS = ("pivoted", "leverage", "uniform")
 
 
-def filled(matrix: Any, mask: Any = None, seed: Any = 0) -> Array:
-    """`matrix` with its holes filled by `complete`, on standard scores. Under a trace they stay."""
+class Filled(NamedTuple):
+    """A matrix with its holes filled. A fill misses by about `error` of its column's deviations."""
+
+    matrix: Array
+    error: float = 0.0
+
+
+def fill_holes(matrix: Any, mask: Any = None, seed: Any = 0) -> Filled:
+    """Fill the holes of `matrix` by `complete`, on standard scores.
+
+    That needs concrete data. Holes that are not known until a traced call runs stay NaN.
+    """
     plain = isinstance(matrix, np.ndarray) and matrix.dtype in (np.float32, np.float64)
+    plain &= not np.ma.isMaskedArray(matrix)
     if plain and mask is None and matrix.ndim == 2 and matrix.size and np.isfinite(matrix.sum()):
-        return np.asarray(matrix)
+        return Filled(np.asarray(matrix))
     data = observe_matrix(matrix, mask, "matrix")
+    if any(not is_traced(seen) and not np.all(seen) for seen in (data.mask, mask is None or mask)):
+        require_concrete("A sketch of a matrix with holes", data)
     if is_traced(data) or data.mask.all():
-        return data.fill(np.nan)
+        return Filled(data.fill(np.nan))
     means, sizes = data.column_means(), data.centred().column_sizes()
     sizes = np.where(sizes > 1e-14 * abs(means), sizes, 0)
     scores = (data.values - means) / np.where(sizes > 0, sizes, np.inf)
-    return data.fill(complete(scores, data.mask, seed=seed).low.matrix * sizes + means)
+    found = complete(scores, data.mask, seed=seed)
+    return Filled(data.fill(found.low.matrix * sizes + means), float(np.fmin(found.error, 1)))
+
+
+def filled(matrix: Any, mask: Any = None, seed: Any = 0) -> Array:
+    """The matrix alone from `fill_holes`."""
+    return fill_holes(matrix, mask, seed).matrix
+
+
+def _without_rounding(values: Array) -> Array:
+    """Singular values, with zero for those that are only rounding beside the first."""
+    return jnp.where(values > 16 * jnp.finfo(values.dtype).eps * values[0], values, 0)
+
+
+@jax.custom_jvp
+def _traced_svd(matrix: Array) -> tuple[Array, Array, Array]:
+    left, values, right = jnp.linalg.svd(matrix, full_matrices=False)
+    return left, values, right
+
+
+@_traced_svd.defjvp
+def _traced_svd_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
+    """JAX's own rule divides by zero values and by the differences of equal ones.
+
+    Here the vectors of a zero value stay still. Those of equal values have no derivative of their
+    own, and move so that their product has the right one.
+    """
+    left, values, right = found = _traced_svd(*primals)
+    size = jnp.where(values[0] > 0, values[0], 1)
+    shares, change = _without_rounding(values) / size, tangents[0] / size
+    live, inverse = shares > 0, safe_ratio(1, shares)
+    onto_left, onto_right = product(change, right.T), product(change.T, left)
+    inner, gaps = product(left.T, onto_left), shares - shares[:, None]
+    tied = abs(gaps) <= jnp.finfo(gaps.dtype).eps ** (2 / 3) * (shares + shares[:, None])
+    over = jnp.where(tied, 0, live / jnp.where(tied, 1, gaps * (shares + shares[:, None])))
+    left_turn = over * (inner * shares + inner.T * shares[:, None])
+    left_turn += (tied & ~jnp.eye(len(values), dtype=bool)) * inverse * inner
+    right_turn = over * (inner * shares[:, None] + inner.T * shares)
+    return found, (
+        product(left, left_turn - inner * inverse) + onto_left * inverse,
+        size * live * jnp.diagonal(inner),
+        (product(right.T, right_turn - inner.T * inverse) + onto_right * inverse).T,
+    )
+
+
+@jax.custom_jvp
+def _traced_basis(columns: Array) -> Array:
+    return jnp.linalg.qr(columns)[0]
+
+
+@_traced_basis.defjvp
+def _traced_basis_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+    """Only the span matters, and that has a derivative even if the columns are dependent."""
+    basis = _traced_basis(*primals)
+    outside = tangents[0] - product(basis, product(basis.T, tangents[0]))
+    cutoff = 16 * jnp.finfo(basis.dtype).eps
+    return basis, product(outside, jnp.linalg.pinv(product(basis.T, *primals), rtol=cutoff))
+
+
+def _svd(matrix: Array) -> Any:
+    return _traced_svd(matrix) if is_traced(matrix) else np.linalg.svd(matrix, full_matrices=False)
+
+
+def _power_step(wide: Array, basis: Array) -> Array:
+    """An orthonormal basis of the span of wide @ wide.T @ basis."""
+    inside = product(basis.T, wide)
+    if is_traced(wide):
+        # Squaring the singular values would hide the small ones from the derivative.
+        return _traced_basis(product(wide, _traced_basis(inside.T)))
+    inside = inside / np.maximum(abs(inside).max(), np.finfo(wide.dtype).tiny)
+    return np.linalg.qr(wide @ inside.T)[0]
+
+
+def _as_low_rank(left: Array, values: Array, right: Array) -> LowRank:
+    if not is_traced(values):
+        return LowRank(left, values, right)
+    sound = jnp.isfinite(values).all()
+    return LowRank(left, values, right, jnp.where(sound, 0, jnp.inf), converged=sound)
 
 
 def truncated_svd(matrix: Any, mask: Any = None, *, rank: int) -> LowRank:
-    """The nearest matrix of that `rank`: the survey's (48)."""
+    """The nearest matrix of that `rank`: the survey's (48).
+
+    It has a derivative wherever the last singular value that is kept exceeds the next. A matrix of
+    a lower rank than `rank` has one only along changes that keep its rank.
+    """
     check_count("rank", rank)
-    matrix = filled(matrix, mask)
-    left, values, right = namespace(matrix).linalg.svd(matrix, full_matrices=False)
-    return LowRank(left[:, :rank], values[:rank], right[:rank])
+    left, values, right = _svd(filled(matrix, mask))
+    return _as_low_rank(left[:, :rank], values[:rank], right[:rank])
 
 
 def randomized_svd(
@@ -45,22 +142,21 @@ def randomized_svd(
 ) -> LowRank:
     """Nearly `truncated_svd`, from `steps` of subspace iteration on `rank + extra` random vectors.
 
-    After Halko, Martinsson and Tropp (2011). Only the shorter side is orthogonalised.
+    After Halko, Martinsson and Tropp (2011). It has a derivative where `truncated_svd` has.
     """
     check_count("rank", rank)
     check_count("steps", steps)
     matrix = filled(matrix, mask)
-    xp, tall = namespace(matrix), len(matrix) > matrix.shape[1]
+    tall = len(matrix) > matrix.shape[1]
     wide = matrix.T if tall else matrix
     size = len(wide), min(rank + max(extra, 0), len(wide))
     basis = np.random.default_rng(seed).normal(size=size).astype(wide.dtype)
     for _ in range(steps):
-        inside = product(basis.T, wide)
-        inside = inside / xp.maximum(abs(inside).max(), np.finfo(wide.dtype).tiny)
-        basis = xp.linalg.qr(product(wide, inside.T))[0]
-    other, values, turn = xp.linalg.svd(product(basis.T, wide).T, full_matrices=False)
+        basis = _power_step(wide, basis)
+    other, values, turn = _svd(product(basis.T, wide).T)
     short, long = product(basis, turn[:rank].T), other[:, :rank]
-    return LowRank(long, values[:rank], short.T) if tall else LowRank(short, values[:rank], long.T)
+    left, right = (long, short) if tall else (short, long)
+    return _as_low_rank(left, values[:rank], right.T)
 
 
 def greedy_pivots(
@@ -105,8 +201,6 @@ def check_selection(selection: str) -> None:
 def select_rows(matrix: np.ndarray, count: int, selection: str, seed: Any) -> np.ndarray:
     """The positions of `count` rows of a complete matrix, or of all if it has fewer."""
     check_selection(selection)
-    if is_traced(matrix):
-        raise ValueError("rows are chosen on concrete data, outside any JAX transformation")
     count, generator = min(count, len(matrix)), np.random.default_rng(seed)
     if selection == "uniform":
         return generator.permutation(len(matrix))[:count]
@@ -162,6 +256,7 @@ def cx(
     `selection` is "pivoted", which is greedy and needs no seed; "leverage", which samples by the
     leverage scores at half as high a rank; or "uniform".
     """
+    require_concrete("cx", matrix, mask)
     check_count("n_columns", n_columns)
     matrix = filled(matrix, mask, seed)
     columns = select_rows(matrix.T, n_columns, selection, seed)
@@ -182,6 +277,7 @@ def cur(
     >>> cur(np.outer([1.0, 2, 3], [1, 0, 5]), n_rows=1, n_columns=1).matrix.round(9)[2]
     array([ 3.,  0., 15.])
     """
+    require_concrete("cur", matrix, mask)
     check_count("n_rows", n_rows)
     matrix = filled(matrix, mask, seed)
     columns, left, codes = cx(matrix, n_columns=n_columns, selection=selection, seed=seed)

@@ -7,9 +7,11 @@ import numpy as np
 from jisrc.coding.dictionary import prepare
 from jisrc.core.arrays import check_count, check_number
 from jisrc.core.observed import observe
+from jisrc.recovery.tracing import require_concrete
 
 
 def _observed_atoms(atoms: Any, mask: Any) -> np.ndarray:
+    require_concrete("A diagnostic of a dictionary", atoms, mask)
     rows = np.asarray(prepare(atoms).atoms, float)
     return rows[:, observe(rows[0], mask, "an atom").mask]
 
@@ -83,6 +85,7 @@ def effective_noise_penalty(
 
     The noise is Gaussian, with that `deviation` in each observed entry. 2,000 draws are made.
     """
+    require_concrete("effective_noise_penalty", deviation, confidence)
     check_number("deviation", deviation, or_zero=True)
     if not 0 < confidence < 1:
         raise ValueError(f"confidence must be between 0 and 1, got {confidence}")

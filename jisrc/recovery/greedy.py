@@ -18,8 +18,9 @@ from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals
 from jisrc.recovery.bases import Entries, as_correlations, as_entries, as_rough_entries
-from jisrc.recovery.method import Atoms, Method, Outcome, Task, slot_counts
-from jisrc.recovery.supports import Support, budget, largest, least_squares, without_dust
+from jisrc.recovery.derivative import Condition, least_squares_condition
+from jisrc.recovery.method import Atoms, Method, Outcome, Sparsity, Task, slot_counts
+from jisrc.recovery.supports import Support, largest, least_squares, without_dust
 
 # The basis is kept in up to so many panels, so that early steps skip the slots that are empty.
 PANELS = 4
@@ -40,9 +41,9 @@ class State(NamedTuple):
 
 @pytree
 class Greedy(Method):
-    """Orthogonal matching pursuit; a subclass chooses by another rule. `count` may be None."""
+    """Orthogonal matching pursuit; a subclass chooses by another rule. `sparsity` may be None."""
 
-    count: Any
+    sparsity: Sparsity | None
     noise: Any
     tol: Any
     max_steps: Any
@@ -51,7 +52,7 @@ class Greedy(Method):
     chunk = 1024
 
     def ladder(self, atoms: int, features: int) -> Iterator[Self]:
-        counts = slot_counts(12, self.slots) if self.count is None else [self.slots]
+        counts = slot_counts(12, self.slots) if self.sparsity is None else [self.slots]
         return (dataclasses.replace(self, slots=slots) for slots in counts)
 
     def numbers(self, atoms: int, features: int) -> int:
@@ -81,7 +82,7 @@ class Greedy(Method):
 
     def limit(self, task: Task) -> Array:
         """The most atoms to take."""
-        return budget(task, len(task.scale) if self.count is None else self.count)
+        return (self.sparsity or Sparsity(len(task.scale))).budget(task)
 
     def exhausted(
         self, sizes: Array, correlation: Array, independent: Array, floor: Array
@@ -128,6 +129,9 @@ class Greedy(Method):
 
     def pose(self, atoms: Any, sample: Observed) -> Task:
         return Task(sample, atoms.scale(sample), row_norms(sample.values))
+
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
+        return least_squares_condition(samples)
 
     def start(self, atoms: Any, task: Task) -> State:
         residual, energy = atoms.enter(safe_ratio(task.sample.values, task.alpha)), task.alpha**0
@@ -179,7 +183,7 @@ class Greedy(Method):
         codes = safe_ratio(codes * task.scale[state.index], atoms.lengths[state.index])
         eps = jnp.finfo(codes.dtype).eps
         met = (state.energy - 64 * eps) * task.alpha**2 <= self.noise**2
-        feasible = met | state.going | (self.count is not None)
+        feasible = met | state.going | (self.sparsity is not None)
         gap = jnp.where(state.going, jnp.inf, 0 * task.alpha)
         crowded = state.going & (state.steps < self.max_steps)
         return Outcome(support.spread(codes, atoms.lengths), gap, feasible, crowded)
@@ -222,7 +226,7 @@ class Several(Greedy):
 
 @pytree
 class Generalised(Several):
-    """Takes `width` atoms in each of `count` rounds, and keeps the best `count` in the end."""
+    """Takes `width` atoms for each one that it may keep, and keeps the best in the end."""
 
     width: Any = 2
 
@@ -233,14 +237,14 @@ class Generalised(Several):
         )
 
     def limit(self, task: Task) -> Array:
-        return budget(task, jnp.minimum(self.width * self.count, self.slots))
+        return Sparsity(jnp.minimum(self.width * super().limit(task), self.slots)).budget(task)
 
     def choose(self, sizes: Array, memory: Array, slot: Array) -> tuple[Array, Array]:
         return self.best_of(jnp.where((slot % self.width == 0) & (memory >= 0), sizes, memory))
 
     def finish(self, atoms: Any, task: Task, state: State) -> Outcome:
         support, codes = self.support(task, state)
-        kept = largest(codes, self.slots, budget(task, self.count))
+        kept = largest(codes, self.slots, super().limit(task))
         support = Support(support.index[kept.index], kept.used)
         codes = without_dust(least_squares(Atoms(atoms.rows, atoms.columns), task, support))
         outcome = super().finish(atoms, task, state)

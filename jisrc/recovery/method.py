@@ -14,13 +14,18 @@ from jisrc.coding.solve import observe_for
 from jisrc.core.arrays import Array, check_count, check_number, is_traced, namespace
 from jisrc.core.batching import map_chunks
 from jisrc.core.compilation import as_floats, compiled, on_cpu
+from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt
 from jisrc.core.loops import iterate, iterate_batch
 from jisrc.core.observed import Observed
+from jisrc.recovery.derivative import NO_DERIVATIVE, Condition
 
 DEFAULT_TOL = 1e-6
 # A sample keeps its lane for so many steps.
 BLOCK = 16
+# By default a pursuit takes an atom for so many observed entries at the most. With fewer it fits
+# their noise, and what it makes of the hidden ones is worse than zero.
+ENTRIES_PER_ATOM = 4
 
 
 class Recovery(NamedTuple):
@@ -82,6 +87,17 @@ class Task(NamedTuple):
         return self.sample.restrict(atoms.rows[index] * self.scale[index, None])
 
 
+class Sparsity(NamedTuple):
+    """A pursuit takes up to `count` atoms, and at most one for so many observed `entries`."""
+
+    count: Any
+    entries: Any = 1
+
+    def budget(self, task: Task) -> Array:
+        """The most atoms for this sample."""
+        return jnp.minimum(self.count, -(-task.sample.mask.sum() // self.entries))
+
+
 class Method:
     """A pure `start`, `step` and `finish` for one sample. A method is a `pytree`."""
 
@@ -99,6 +115,10 @@ class Method:
     def numbers(self, atoms: int, features: int) -> int:
         """The size of the largest array that one sample needs."""
         return max(atoms, features)
+
+    def lanes(self, atoms: int) -> int:
+        """How many samples step together."""
+        return CPU_LANES if on_cpu() else ACCELERATOR_LANES
 
     def share(self, dictionary: Dictionary, samples: Observed, dtype: Any) -> Any:
         """What all samples have in common."""
@@ -122,6 +142,10 @@ class Method:
     def finish(self, atoms: Atoms, task: Task, state: Any) -> Outcome:
         return Outcome(task.scale * state.codes, state.gap)
 
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
+        """What the final codes satisfy, which gives their derivative; None if they have none."""
+        return None
+
     def run(self, atoms: Atoms, samples: Observed) -> tuple[Outcome, Array]:
         """Each sample's outcome and steps."""
         return self.drive(atoms, jax.vmap(self.pose, (None, 0))(atoms, samples))
@@ -138,7 +162,7 @@ class Method:
             tasks,
             (states, jnp.zeros(len(tasks.scale), jnp.int32)),
             lambda _, carry, __: self.unfinished(carry[0]) & (carry[1] < self.max_steps),
-            CPU_LANES if on_cpu() else ACCELERATOR_LANES,
+            self.lanes(tasks.scale.shape[1]),
         )
         return jax.vmap(self.finish, (None, 0, 0))(atoms, tasks, states), steps
 
@@ -158,23 +182,45 @@ def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recov
     dtype = np.result_type(dictionary.atoms.dtype, samples.values.dtype)
     rungs = list(method.ladder(*shape))
     if is_traced(dictionary, samples, method):
-        dtype, rungs = jax.dtypes.canonicalize_dtype(dtype), rungs[-1:]
-        # The barrier makes the samples traced too, if only a setting was.
-        samples = jax.lax.optimization_barrier(as_floats(samples, dtype))
-    elif method.needs_float64:
-        dtype = np.dtype(float)
-
-    def run(rung: Method, rows: Observed) -> tuple[Recovery, Array]:
-        function = functools.partial(_run, rung, rung.share(dictionary, rows, dtype))
-        return map_chunks(function, rows, rung.numbers(*shape), dtype, rung.chunk)
-
-    found, crowded = run(rungs[0], samples)
-    for rung in rungs[1:]:
-        if len(rows := np.flatnonzero(crowded)):
-            better, crowded[rows] = run(rung, samples.take(rows))
-            for whole, part in zip(found, better, strict=True):
-                whole[rows] = part
+        found = _recover_traced(rungs[-1], dictionary, samples)
+    else:
+        dtype = np.dtype(float) if method.needs_float64 else dtype
+        found, crowded = _run_in_chunks(rungs[0], dictionary, samples, dtype)
+        for rung in rungs[1:]:
+            if len(rows := np.flatnonzero(crowded)):
+                better, crowded[rows] = _run_in_chunks(rung, dictionary, samples.take(rows), dtype)
+                for whole, part in zip(found, better, strict=True):
+                    whole[rows] = part
     return Recovery(*(part.reshape(batch + part.shape[1:]) for part in found))
+
+
+def _recover_traced(method: Method, dictionary: Dictionary, samples: Observed) -> Recovery:
+    dtype = jnp.result_type(dictionary.atoms.dtype, samples.values.dtype)
+    method, dictionary, samples = inputs = as_floats((method, dictionary, samples), dtype)
+    condition = _condition(method, dictionary.atoms, samples)
+    if condition is None:
+        return _run_traced(*refuse_derivative(NO_DERIVATIVE, inputs))
+    found = _run_traced(*jax.lax.stop_gradient(inputs))
+    return found._replace(codes=condition.attach(found.codes, dictionary.atoms, samples))
+
+
+@jax.jit
+def _run_traced(method: Method, dictionary: Dictionary, samples: Observed) -> Recovery:
+    """Inside this `jit` all arguments are traced, even if only a setting was before."""
+    return _run_in_chunks(method, dictionary, samples, samples.values.dtype)[0]
+
+
+@compiled
+def _condition(method: Method, atoms: Array, samples: Observed) -> Condition | None:
+    return method.condition(Atoms(atoms, atoms.T), samples)
+
+
+def _run_in_chunks(
+    method: Method, dictionary: Dictionary, samples: Observed, dtype: Any
+) -> tuple[Recovery, Array]:
+    function = functools.partial(_run, method, method.share(dictionary, samples, dtype))
+    numbers = method.numbers(*dictionary.atoms.shape)
+    return map_chunks(function, samples, numbers, dtype, method.chunk)
 
 
 @compiled
@@ -190,8 +236,8 @@ def _run(method: Method, atoms: Any, samples: Observed) -> tuple[Recovery, Array
 def pursue(kind: Callable, arguments: tuple, count: Any, tol: Any, max_steps: Any) -> Recovery:
     """`recover` for a method that keeps `count` atoms. `arguments` are those of `read`."""
     dictionary, observed = read(*arguments)
-    count, slots = read_sparsity(count, dictionary)
-    return recover(kind(count, tol, max_steps, slots), dictionary, observed)
+    sparsity, slots = read_sparsity(count, dictionary)
+    return recover(kind(sparsity, tol, max_steps, slots), dictionary, observed)
 
 
 def slot_counts(first: int, most: int) -> list[int]:
@@ -209,11 +255,12 @@ def read_groups(groups: Any, atoms: int) -> np.ndarray:
     return np.unique(groups, return_inverse=True)[1].astype(np.int32)
 
 
-def read_sparsity(count: Any, dictionary: Dictionary) -> tuple[Any, int]:
+def read_sparsity(count: Any, dictionary: Dictionary) -> tuple[Sparsity, int]:
     """`n_nonzero_coefs`, by default a tenth of the features, and the slots that hold so many."""
-    most = min(dictionary.atoms.shape)
+    most, entries = min(dictionary.atoms.shape), ENTRIES_PER_ATOM if count is None else 1
     count = max(dictionary.atoms.shape[1] // 10, 1) if count is None else count
     check_count("n_nonzero_coefs", count)
     if namespace(count).ndim(count):
         raise ValueError(f"n_nonzero_coefs must be one number, got the shape {np.shape(count)}")
-    return (count, most) if is_traced(count) else (min(int(count), most),) * 2
+    slots = most if is_traced(count) else min(int(count), most)
+    return Sparsity(count if is_traced(count) else slots, entries), slots

@@ -8,9 +8,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from jisrc.coding.dictionary import Dictionary
 from jisrc.core.arrays import Array, check_count, check_number, is_traced
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import as_floats, compiled
+from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
 from jisrc.recovery.convex import homotopy_limits
@@ -55,14 +57,23 @@ def lasso_path(
     rest = read_penalty(count, None, weights, positive)
     penalty = Penalty(alpha * 1.0, rest.weights, None, positive)
     method = Homotopy(penalty, *homotopy_limits(dictionary, observed, 0.0, max_steps), slots=most)
+    steps = np.zeros(max_steps, bool)
+    if is_traced(dictionary, observed, method):
+        inputs = refuse_derivative("lasso_path has no derivative.", (method, dictionary, observed))
+        return jax.jit(_follow)(*inputs, steps)
+    return _follow(method, dictionary, observed, steps)
+
+
+def _follow(method: Homotopy, dictionary: Dictionary, observed: Observed, steps: Array) -> Path:
+    """The arguments are all concrete, or all traced."""
     dtype: Any = np.dtype(float)
-    if traced := is_traced(dictionary, observed, method):
+    if traced := is_traced(observed):
         dtype = jnp.result_type(dictionary.atoms.dtype, observed.values.dtype)
-        observed = lax.optimization_barrier(as_floats(observed, dtype))
-    shared = method.share(dictionary, observed, dtype)
-    trace = functools.partial(_trace, method, shared, np.zeros(max_steps, bool))
-    alphas, codes, steps, converged = map_samples(trace, observed, max_steps * count, dtype)
-    knots = None if traced else max(steps.max(initial=0), 1)
+        observed = as_floats(observed, dtype)
+    trace = functools.partial(_trace, method, method.share(dictionary, observed, dtype), steps)
+    numbers = len(steps) * len(dictionary.atoms)
+    alphas, codes, taken, converged = map_samples(trace, observed, numbers, dtype)
+    knots = None if traced else max(taken.max(initial=0), 1)
     return Path(alphas[..., :knots], codes[..., :knots, :], converged)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -11,6 +12,7 @@ from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import safe_ratio, safe_sqrt
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals, shrink_norms, soft_threshold
+from jisrc.recovery.derivative import Condition
 from jisrc.recovery.method import Atoms, Task
 
 # With no `alpha`, a sample gets this share of the least one that gives it a zero code.
@@ -39,6 +41,12 @@ class Penalty:
         task = Task(sample, ones if self.weights is None else ones / self.weights)
         largest = self.dual_norm(task.correlate(atoms, sample.values))
         return task._replace(alpha=ALPHA_SHARE * largest if self.alpha is None else self.alpha)
+
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
+        """That of the minimiser, unless the atoms are in groups."""
+        if self.groups is not None:
+            return None
+        return Condition(jax.vmap(self.pose, (None, 0))(atoms, samples).alpha, self.weights)
 
     def sizes(self, codes: Array) -> Array:
         """The norm of each atom's group."""

@@ -1,15 +1,21 @@
 """First-order methods for the Lasso and the group Lasso. Each step is two products."""
 
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array
+from jisrc.coding.dictionary import Dictionary
+from jisrc.core.arrays import Array, is_traced, namespace
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import safe_ratio
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import soft_threshold
+from jisrc.recovery.convex import homotopy_limits
+from jisrc.recovery.derivative import Condition
+from jisrc.recovery.homotopy import Homotopy
 from jisrc.recovery.method import (
     DEFAULT_TOL,
     Atoms,
@@ -22,6 +28,9 @@ from jisrc.recovery.method import (
     recover,
 )
 from jisrc.recovery.penalties import Fit, Penalty, read_penalty
+
+# With no `max_steps`, a sample that needs more steps than these is handed to the homotopy.
+GRADIENT_STEPS, MESSAGE_STEPS = 5000, 1000
 
 
 def fit_of(atoms: Atoms, task: Task, codes: Array) -> Fit:
@@ -50,6 +59,9 @@ class ProximalGradient(Method):
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
         return self.penalty.pose(atoms, sample)
+
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
+        return self.penalty.condition(atoms, samples)
 
     def start(self, atoms: Atoms, task: Task) -> State:
         fit = fit_of(atoms, task, jnp.zeros_like(task.scale))
@@ -99,6 +111,9 @@ class MessagePassing(Method):
         common = safe_ratio(1, jnp.sqrt(jnp.mean(atoms.norms(sample.mask) ** 2)))
         return Task(sample, common * task.scale, common * task.alpha)
 
+    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
+        return self.penalty.condition(atoms, samples)
+
     def start(self, atoms: Atoms, task: Task) -> Messages:
         fit = fit_of(atoms, task, jnp.zeros_like(task.scale))
         level = jnp.abs(fit.correlations).max()
@@ -116,6 +131,33 @@ class MessagePassing(Method):
         return Messages(fit, field, threshold, level, *best)
 
 
+def _minimise(
+    kind: Callable[..., Method],
+    problem: tuple[Dictionary, Observed],
+    penalty: Penalty,
+    tol: Any,
+    max_steps: Any,
+    own_steps: int,
+) -> Recovery:
+    """With no `max_steps`, `lars` solves the samples that have not converged in `own_steps`."""
+    dictionary, observed = problem
+    found = recover(kind(penalty, tol, own_steps if max_steps is None else max_steps), *problem)
+    if max_steps is not None or (not is_traced(found.converged) and found.converged.all()):
+        return found
+    xp, pending = namespace(found, observed), ~found.converged
+    # A blank sample takes no step.
+    left = observed._replace(values=xp.where(pending[..., None], observed.values, 0))
+    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, None))
+    exact = recover(method, dictionary, left)
+    better = pending & (exact.gap < found.gap)
+    return found._replace(
+        codes=xp.where(better[..., None], exact.codes, found.codes),
+        gap=xp.where(better, exact.gap, found.gap),
+        steps=found.steps + exact.steps,
+        converged=found.converged | exact.converged,
+    )
+
+
 def fista(
     atoms: Any,
     samples: Any,
@@ -125,12 +167,18 @@ def fista(
     weights: Any = None,
     positive: bool = False,
     tol: Any = DEFAULT_TOL,
-    max_steps: Any = 20_000,
+    max_steps: Any = None,
 ) -> Recovery:
-    """The `lasso` by proximal gradient with momentum (Beck and Teboulle, 2009) and restarts."""
+    """The `lasso` by proximal gradient with momentum (Beck and Teboulle, 2009) and restarts.
+
+    Atoms that are much alike can make it very slow. So unless `max_steps` is given, `lars` solves
+    the samples that have not converged in 5,000 steps.
+    """
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    return recover(ProximalGradient(penalty, tol, max_steps), dictionary, observed)
+    return _minimise(
+        ProximalGradient, (dictionary, observed), penalty, tol, max_steps, GRADIENT_STEPS
+    )
 
 
 def ista(
@@ -142,12 +190,16 @@ def ista(
     weights: Any = None,
     positive: bool = False,
     tol: Any = DEFAULT_TOL,
-    max_steps: Any = 100_000,
+    max_steps: Any = None,
 ) -> Recovery:
-    """The `lasso` by iterative soft thresholding, which never raises the objective."""
+    """The `lasso` by iterative soft thresholding, which never raises the objective.
+
+    Unless `max_steps` is given, `lars` solves the samples that have not converged in 5,000 steps.
+    """
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    return recover(ProximalGradient(penalty, tol, max_steps, False), dictionary, observed)
+    kind = functools.partial(ProximalGradient, accelerated=False)
+    return _minimise(kind, (dictionary, observed), penalty, tol, max_steps, GRADIENT_STEPS)
 
 
 def group_lasso(
@@ -178,12 +230,13 @@ def amp(
     *,
     alpha: Any = None,
     tol: Any = DEFAULT_TOL,
-    max_steps: Any = 1000,
+    max_steps: Any = None,
 ) -> Recovery:
     """The `lasso` by approximate message passing (Donoho, Maleki and Montanari, 2009).
 
-    It is for atoms with independent entries of mean zero, and seldom converges on others.
+    It is for atoms with independent entries of mean zero, and seldom converges on others. So
+    unless `max_steps` is given, `lars` solves the samples that have not converged in 1,000 steps.
     """
     dictionary, observed = read(atoms, samples, mask)
     penalty = read_penalty(len(dictionary.atoms), alpha)
-    return recover(MessagePassing(penalty, tol, max_steps), dictionary, observed)
+    return _minimise(MessagePassing, (dictionary, observed), penalty, tol, max_steps, MESSAGE_STEPS)

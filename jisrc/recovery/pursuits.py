@@ -1,36 +1,42 @@
 """The matching pursuits. All rank atoms by their cosine on the observed entries."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
 from jisrc.core.arrays import Array, check_count, check_number, is_traced
-from jisrc.core.compilation import pytree
+from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import argmax, row_norms, safe_ratio
 from jisrc.recovery.greedy import Blocks, Generalised, Greedy, LeastSquares
 from jisrc.recovery.method import (
     DEFAULT_TOL,
     Atoms,
     Method,
+    Outcome,
     Recovery,
+    Sparsity,
     Task,
     read,
     read_groups,
     read_sparsity,
     recover,
 )
-from jisrc.recovery.supports import budget
+from jisrc.recovery.supports import largest, least_squares, when_slow, without_dust
+
+# The steps after which `mp` gets the help of least squares.
+SLOW = 1000
 
 
 def _stops(dictionary: Any, count: Any, noise: Any, tol: Any, max_steps: Any) -> dict[str, Any]:
     if noise is not None:
         check_number("noise", noise, or_zero=True)
     unlimited = count is None and noise is not None
-    count, slots = (
+    sparsity, slots = (
         (None, min(dictionary.atoms.shape)) if unlimited else read_sparsity(count, dictionary)
     )
     return {
-        "count": count,
+        "sparsity": sparsity,
         "noise": 0.0 if noise is None else noise * 1.0,
         "tol": tol,
         "max_steps": 2**30 if max_steps is None else max_steps,
@@ -55,7 +61,8 @@ def omp(
         samples: (samples, features), or one sample. NaN is missing.
         mask: True where an entry is observed, for each sample or one row for all.
         n_nonzero_coefs: The most atoms to take; never more than a sample has observed entries. By
-            default a tenth of the features, or no limit if `noise` is given.
+            default a tenth of the features, but at most a quarter of the sample's observed entries,
+            rounded up. There is no default limit if `noise` is given.
         noise: Stop when the residual's norm is at most this.
         tol: Stop when no unit atom correlates by more than this share of the sample's norm.
         max_steps: A sample that needs more has not converged.
@@ -127,29 +134,54 @@ class Matched(NamedTuple):
     codes: Array
     residual: Array
     gap: Array
+    age: Array
 
 
 @pytree
 class Matching(Method):
-    count: Any
+    sparsity: Sparsity | None
     noise: Any
     tol: Any
     max_steps: Any
+    slots: int = static(0)
+
+    def numbers(self, atoms: int, features: int) -> int:
+        return max(atoms, features * (1 if self.sparsity is None else self.slots))
 
     def start(self, atoms: Atoms, task: Task) -> Matched:
         size = row_norms(task.sample.values)
-        return Matched(0 * task.scale, task.sample.values, jnp.sign(size) * (size > self.noise))
+        gap = jnp.sign(size) * (size > self.noise)
+        return Matched(0 * task.scale, task.sample.values, gap, jnp.int32(0))
+
+    def full(self, task: Task, codes: Array) -> Array:
+        return jnp.count_nonzero(codes) >= (self.sparsity or Sparsity(len(codes))).budget(task)
+
+    def leap(self, atoms: Atoms, task: Task, state: Matched) -> Matched:
+        """Go where more steps among the same atoms would lead: to their least-squares fit."""
+        support = largest(state.codes, self.slots, self.slots)
+        codes = without_dust(least_squares(atoms, task, support))
+        return state._replace(codes=codes, residual=task.residual(atoms, codes))
 
     def step(self, atoms: Atoms, task: Task, state: Matched) -> Matched:
-        count = len(task.scale) if self.count is None else self.count
-        allowed = (state.codes != 0) | (jnp.count_nonzero(state.codes) < budget(task, count))
+        if self.sparsity is not None:
+            state = when_slow(functools.partial(self.leap, atoms, task), state, SLOW)
+        allowed = (state.codes != 0) | ~self.full(task, state.codes)
         correlations = jnp.where(allowed, task.correlate(atoms, state.residual), 0)
         index = argmax(jnp.abs(correlations))
         code = correlations[index]
         residual = state.residual - code * task.take(atoms, index)
         moved = safe_ratio(jnp.abs(code), row_norms(task.sample.values))
         codes = state.codes + jnp.where(jnp.arange(len(correlations)) == index, code, 0)
-        return Matched(codes, residual, moved * (row_norms(residual) > self.noise))
+        done = self.full(task, codes) & (self.sparsity is not None)
+        gap = moved * (~done & (row_norms(residual) > self.noise))
+        return Matched(codes, residual, gap, state.age + 1)
+
+    def finish(self, atoms: Atoms, task: Task, state: Matched) -> Outcome:
+        codes = state.codes
+        if self.sparsity is not None:
+            unfitted = self.full(task, codes) & (row_norms(state.residual) > self.noise)
+            codes = jnp.where(unfitted, self.leap(atoms, task, state).codes, codes)
+        return Outcome(task.scale * codes, state.gap)
 
 
 def mp(
@@ -164,9 +196,8 @@ def mp(
 ) -> Recovery:
     """Matching pursuit (Mallat and Zhang, 1993): as `omp`, but a step changes one code alone.
 
-    With all its atoms taken, it goes on among them.
+    Once it has taken `n_nonzero_coefs` atoms, it ends with their least-squares fit.
     """
     dictionary, observed = read(atoms, samples, mask)
     stops = _stops(dictionary, n_nonzero_coefs, noise, tol, max_steps)
-    del stops["slots"]
     return recover(Matching(**stops), dictionary, observed)

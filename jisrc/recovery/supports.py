@@ -1,14 +1,15 @@
 """Choose a few atoms, and fit a sample on them."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.linalg import safe_ratio, shifted_inverse
-from jisrc.core.loops import repeat
-from jisrc.recovery.method import Atoms, Task
+from jisrc.core.loops import iterate, repeat
+from jisrc.recovery.method import BLOCK, Atoms, Task
 
 
 class Support(NamedTuple):
@@ -26,11 +27,6 @@ class Support(NamedTuple):
         return self.spread(values[self.index], values)
 
 
-def budget(task: Task, count: Array) -> Array:
-    """No pursuit takes more atoms than the sample has observed entries."""
-    return jnp.minimum(count, task.sample.mask.sum())
-
-
 def largest(values: Array, slots: int, count: Array) -> Support:
     """The `count` entries of largest size, without any zero."""
     sizes = jnp.abs(values)
@@ -39,16 +35,30 @@ def largest(values: Array, slots: int, count: Array) -> Support:
     return Support(index, (jnp.arange(slots) < count) & (top > 0))
 
 
-def least_squares(atoms: Atoms, task: Task, support: Support) -> Array:
-    """The codes on `support` that fit best; the smallest such, if its atoms are dependent."""
+def least_squares(atoms: Atoms, task: Task, support: Support, ridge: Array = None) -> Array:
+    """The codes on `support` that fit best; the smallest such, if its atoms are dependent.
+
+    `ridge` has a penalty on the square of each atom's code.
+    """
     rows = task.take(atoms, support.index) * support.used[:, None]
     eps = jnp.finfo(rows.dtype).eps
-    inverse = shifted_inverse(rows @ rows.T, len(rows) * eps**0.85)
+    penalties = 0 * rows[:, 0] if ridge is None else ridge[support.index]
+    inverse = shifted_inverse(rows @ rows.T + jnp.diag(penalties), len(rows) * eps**0.85)
 
     def refine(codes: Array, _: Array) -> Array:
-        return codes + inverse @ (rows @ (task.sample.values - codes @ rows))
+        return codes + inverse @ (rows @ (task.sample.values - codes @ rows) - penalties * codes)
 
     return support.spread(repeat(refine, 0 * rows[:, 0], jnp.zeros(3)), task.scale)
+
+
+def when_slow(leap: Callable[[Any], Any], state: Any, slow: int) -> Any:
+    """Apply `leap` now and then, once `state.age` has reached `slow` steps.
+
+    Cheap steps crawl on atoms that are much alike, and a solve on the support goes where they lead.
+    """
+    due = (state.age >= slow) & (state.age % BLOCK == 0)
+    # Unlike a `cond`, a loop of at most one pass costs nothing under `vmap` if no lane is due.
+    return iterate(leap, state, lambda _: due, 1)[0]
 
 
 def without_dust(codes: Array) -> Array:

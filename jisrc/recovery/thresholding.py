@@ -1,6 +1,7 @@
 """A gradient step, and then all but the largest codes are set to zero."""
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 
@@ -15,10 +16,14 @@ from jisrc.recovery.method import (
     Method,
     Outcome,
     Recovery,
+    Sparsity,
     Task,
     pursue,
 )
-from jisrc.recovery.supports import Support, budget, largest
+from jisrc.recovery.supports import Support, largest, least_squares, when_slow
+
+# `biht` has settled when so many steps in a row have found no code with fewer wrong signs.
+PATIENCE = 500
 
 
 class State(NamedTuple):
@@ -26,24 +31,31 @@ class State(NamedTuple):
     residual: Array
     caution: Array  # the share of its length that the next step takes
     gap: Array
+    age: Array
 
 
 @pytree
 class Thresholding(Method):
     """Steps of length 1, which suits atoms of unit norm, halved whenever one overshoots."""
 
-    count: Any
+    sparsity: Sparsity
     tol: Any
     max_steps: Any
     slots: int = static(0)
 
+    # The steps after which a sample gets the help of `leap`.
+    slow: ClassVar[int] = 10_000
+
+    def numbers(self, atoms: int, features: int) -> int:
+        return max(atoms, features, self.slots * features // 8)
+
     def start(self, atoms: Atoms, task: Task) -> State:
         size = row_norms(task.sample.values)
         zeros = jnp.zeros_like(task.scale)
-        return State(zeros, task.sample.values, jnp.ones_like(size), jnp.sign(size))
+        return State(zeros, task.sample.values, jnp.ones_like(size), jnp.sign(size), jnp.int32(0))
 
     def support(self, task: Task, values: Array) -> Support:
-        return largest(values, self.slots, budget(task, self.count))
+        return largest(values, self.slots, self.sparsity.budget(task))
 
     def shrink(self, task: Task, values: Array) -> Array:
         return self.support(task, values).keep(values)
@@ -58,7 +70,19 @@ class Thresholding(Method):
         """Whether the curvature along the `move`, which made that `change`, was too great."""
         return length * (change @ change) > 1.9 * (move @ move)
 
+    def leap(self, atoms: Atoms, task: Task, state: State) -> State:
+        """Go where the steps would lead if the support and the shrinkage stayed as they are."""
+        values = state.codes + state.caution * task.correlate(atoms, state.residual)
+        kept = jnp.abs(self.shrink(task, values))
+        ridge = safe_ratio(jnp.abs(values) - kept, state.caution * kept)
+        codes = least_squares(atoms, task, self.support(task, state.codes), ridge)
+        return state._replace(codes=codes, residual=task.residual(atoms, codes))
+
     def step(self, atoms: Atoms, task: Task, state: State) -> State:
+        state = when_slow(functools.partial(self.leap, atoms, task), state, self.slow)
+        return self.descend(atoms, task, state._replace(age=state.age + 1))
+
+    def descend(self, atoms: Atoms, task: Task, state: State) -> State:
         pull = task.correlate(atoms, state.residual)
         length = state.caution * self.length(atoms, task, state.codes, pull)
         codes = self.shrink(task, state.codes + length * pull)
@@ -66,7 +90,8 @@ class Thresholding(Method):
         change = task.combine(atoms, move)
         same = ((codes != 0) == (state.codes != 0)).all()
         moved = row_norms(change) / row_norms(task.sample.values)
-        taken = State(codes, state.residual - change, self.after_a_good_step(state.caution), moved)
+        caution = self.after_a_good_step(state.caution)
+        taken = State(codes, state.residual - change, caution, moved, state.age)
         refused = state._replace(caution=state.caution / 2)
         # Swapping atoms back and forth ends only with shorter steps.
         worse = ~same & (row_norms(taken.residual) >= row_norms(state.residual))
@@ -77,6 +102,8 @@ class Thresholding(Method):
 @pytree
 class Normalised(Thresholding):
     """The length that is best while the support stays, and a safe one when it changes."""
+
+    slow = 1000
 
     def length(self, atoms: Atoms, task: Task, codes: Array, pull: Array) -> Array:
         along = jnp.where(codes.any(), pull * (codes != 0), self.shrink(task, pull))
@@ -103,23 +130,30 @@ class Signs(NamedTuple):
     running: Array
     codes: Array  # those with the fewest wrong signs so far
     gap: Array
+    stalls: Array
 
 
 @pytree
 class Binary(Thresholding):
     """The residual is that of the signs, and the gap is the share of them that is wrong."""
 
+    patience: Any = PATIENCE
+
     def start(self, atoms: Atoms, task: Task) -> Any:
         zeros = jnp.zeros_like(task.scale)
-        return Signs(zeros, zeros, jnp.where(task.sample.values.any(), 2, 0 * zeros[0]))
+        gap = jnp.where(task.sample.values.any(), 2, 0 * zeros[0])
+        return Signs(zeros, zeros, gap, jnp.int32(0))
 
     def step(self, atoms: Atoms, task: Task, state: Any) -> Any:
         signs = jnp.sign(task.sample.values)
         wrong = jnp.abs(signs) * (signs - jnp.sign(task.combine(atoms, state.running)))
         share = jnp.mean(wrong != 0, where=signs != 0, dtype=wrong.dtype)
         share = jnp.where(state.running.any(), share, 2)
-        best = select(share < state.gap, (state.running, share), (state.codes, state.gap))
-        return Signs(self.shrink(task, state.running + task.correlate(atoms, wrong)), *best)
+        codes, gap, stalls = select(
+            share < state.gap, (state.running, share, 0), (state.codes, state.gap, state.stalls + 1)
+        )
+        running = self.shrink(task, state.running + task.correlate(atoms, wrong))
+        return Signs(running, codes, jnp.where(stalls < self.patience, gap, 0), stalls)
 
     def finish(self, atoms: Atoms, task: Task, state: Any) -> Outcome:
         codes = task.scale * state.codes
@@ -171,12 +205,15 @@ def biht(
     mask: Any = None,
     *,
     n_nonzero_coefs: Any = None,
-    tol: Any = 0.0,
-    max_steps: Any = 500,
+    tol: Any = None,
+    max_steps: Any = 10_000,
 ) -> Recovery:
     """Binary `iht` (Jacques et al., 2013), from the signs of the samples' entries alone.
 
     Signs carry no size, so the codes have unit norm. An entry that is 0 says nothing. `tol` is the
-    share of the signs that the codes may get wrong.
+    share of the signs that the codes may get wrong. Real signs seldom all fit, so by default the
+    method also ends, converged, when 500 steps in a row have found no better code.
     """
-    return pursue(Binary, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    kind = functools.partial(Binary, patience=PATIENCE if tol is None else 2**30)
+    tol = 0.0 if tol is None else tol
+    return pursue(kind, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)

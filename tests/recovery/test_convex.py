@@ -35,7 +35,9 @@ WEIGHTED = penalised(lambda codes: 0.05 * cp.norm1(cp.multiply(WEIGHTS, codes)))
 GROUPS = penalised(lambda codes: 0.05 * cp.sum(cp.norm(cp.reshape(codes, (-1, 3), "C"), axis=1)))
 NET = penalised(lambda codes: 0.05 * cp.norm1(cp.multiply(WEIGHTS, codes)) + cp.sum_squares(codes))
 CASES = [
-    *((name, {"alpha": 0.05}, LASSO) for name in ("lasso", "lars", "fista", "ista", "amp")),
+    *((name, {"alpha": 0.05}, LASSO) for name in ("lasso", "lars")),
+    # With `max_steps`, these get no help from `lars`.
+    *((name, {"alpha": 0.05, "max_steps": 10**5}, LASSO) for name in ("fista", "ista", "amp")),
     *((name, {"alpha": 0.05, "weights": WEIGHTS}, WEIGHTED) for name in ("lasso", "fista")),
     *((name, {"alpha": 0.05, "positive": True}, LASSO) for name in ("lasso", "fista")),
     ("elastic_net", {"alpha": 0.05, "ridge": 2, "weights": WEIGHTS}, NET),
