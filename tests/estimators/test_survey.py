@@ -112,7 +112,7 @@ def test_subspaces_are_clustered_with_holes(method):
 
 def test_nmf_codes_are_scipys_and_batches_learn_nearly_as_well_as_all_rows():
     matrix, mask = plant(LARGE, 6, positive=True)
-    model, weights = NMF(4).fit(matrix, mask=mask), np.linspace(0, 1, LARGE[1])
+    model, weights = NMF(4, alpha_W=0).fit(matrix, mask=mask), np.linspace(0, 1, LARGE[1])
     for row, codes in zip(matrix, model.transform(matrix[:5], weights=weights), strict=False):
         known = nnls((model.components_ * weights**0.5).T, row * weights**0.5)[0]
         np.testing.assert_allclose(codes, known, atol=1e-3)

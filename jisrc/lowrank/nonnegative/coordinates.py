@@ -12,7 +12,7 @@ from jisrc.core.batching import map_traced
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import sweep_rows
 from jisrc.core.loops import iterate
-from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Weighted
+from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Shrinkage, Weighted
 
 
 def clipped(row: Array, _: Array) -> Array:
@@ -23,7 +23,7 @@ def sweep(
     factor: Array, gram: Array, cross: Array, penalty: Elastic, prox: Callable = clipped
 ) -> Array:
     gram = gram + penalty.l2 * jnp.eye(len(gram), dtype=gram.dtype)
-    return sweep_rows(factor, gram, cross - penalty.l1, prox)
+    return sweep_rows(factor, gram, (cross.T - penalty.l1).T, prox)
 
 
 def least_squares(
@@ -67,9 +67,23 @@ class Hals(Model):
     data: Weighted
     on_codes: Elastic
     on_atoms: Elastic
+    shrinkage: Shrinkage | None = None
 
     def penalty(self, factors: Factors) -> Array:
-        return self.on_codes.value(factors.codes) + self.on_atoms.value(factors.atoms)
+        elastic = self.on_codes.value(factors.codes) + self.on_atoms.value(factors.atoms)
+        return elastic if self.shrinkage is None else elastic + self.shrinkage.value(factors)
+
+    def code_penalty(self, codes: Array, atoms: Array) -> Elastic:
+        """A bound on the penalty while `atoms` stay, which is exact at `codes`."""
+        if self.shrinkage is None:
+            return self.on_codes
+        return self.on_codes.towards(codes.mean(axis=1), self.shrinkage.on_codes(atoms))
+
+    def atom_penalty(self, codes: Array) -> Elastic:
+        """The penalty while `codes` stay."""
+        if self.shrinkage is None:
+            return self.on_atoms
+        return self.on_atoms.towards(0, self.shrinkage.on_atoms(codes))
 
     def objective(self, factors: Factors) -> Array:
         misfit = self.data.weigh((self.data.values - factors.codes.T @ factors.atoms) ** 2)
@@ -89,10 +103,10 @@ class Hals(Model):
             target = target - (residual - self.data.weigh(residual))
             if weights.dtype != bool:
                 rest = jnp.sum(weights * (1 - weights) * residual**2)
-        codes = sweep(codes, atoms @ atoms.T, atoms @ target.T, self.on_codes)
+        codes = sweep(codes, atoms @ atoms.T, atoms @ target.T, self.code_penalty(codes, atoms))
         gram, cross = codes @ codes.T, codes @ target
         prox = (lambda row, _: row) if self.signed_atoms else clipped
-        new = Factors(codes, sweep(atoms, gram, cross, self.on_atoms, prox))
+        new = Factors(codes, sweep(atoms, gram, cross, self.atom_penalty(codes), prox))
         misfit = jnp.sum(target**2) + jnp.sum(new.atoms * (gram @ new.atoms - 2 * cross))
         return new, (misfit + rest) / 2 + self.penalty(new)
 
@@ -112,5 +126,6 @@ class Anls(Hals):
 
     def step(self, factors: Factors) -> Factors:
         solve = functools.partial(least_squares, tol=1e-3, max_steps=8)
-        codes = solve(self.data, factors.atoms, factors.codes, self.on_codes)
-        return Factors(codes, solve(self.data.transposed(), codes, factors.atoms, self.on_atoms))
+        codes = solve(self.data, factors.atoms, factors.codes, self.code_penalty(*factors))
+        atoms = solve(self.data.transposed(), codes, factors.atoms, self.atom_penalty(codes))
+        return Factors(codes, atoms)

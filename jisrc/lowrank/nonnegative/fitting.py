@@ -1,35 +1,24 @@
-"""The entry points: check and scale the data, and run a variant."""
+"""Fit a variant to a whole matrix, or the plain one to batch after batch."""
 
-import functools
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import (
-    Array,
-    check_count,
-    check_number,
-    check_positive,
-    check_settings,
-    check_shape,
-    is_traced,
-    real_array,
-)
-from jisrc.core.batching import map_chunks
-from jisrc.core.compilation import as_floats, compiled, eagerly, place, small_lapack
-from jisrc.core.loops import repeat
-from jisrc.core.observed import Observed, observe_matrix
-from jisrc.lowrank.nonnegative.coordinates import least_squares, sweep
-from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Weighted, descend
-from jisrc.lowrank.nonnegative.multiplicative import Multiplicative
-from jisrc.lowrank.nonnegative.starts import STARTS
-from jisrc.lowrank.nonnegative.variants import BETAS, SIGNED, VARIANTS, Setup
+from jisrc.core.arrays import Array, check_count, check_number, is_traced
+from jisrc.core.compilation import as_floats, compiled, eagerly, place
+from jisrc.core.derivatives import refuse_derivative
+from jisrc.core.observed import observe_matrix
+from jisrc.lowrank.nonnegative.choosing import choose_for_fit, with_strength
+from jisrc.lowrank.nonnegative.coordinates import sweep
+from jisrc.lowrank.nonnegative.model import Weighted, descend, finish
+from jisrc.lowrank.nonnegative.posing import elastic, pose
 
-DEFAULT_TOL = 1e-5
+DEFAULT_TOL, DEFAULT_STEPS = 1e-5, 50_000
 # From so many entries on, float32 is used for as long as it resolves the misfit.
 LARGE = 2**16
+PENALTIES = ("alpha_W", "alpha_H", "shrinkage")
 
 
 class Factorisation(NamedTuple):
@@ -47,96 +36,21 @@ class Factorisation(NamedTuple):
     converged: Array
 
 
-def read_beta(beta_loss: Any) -> float:
-    if isinstance(beta_loss, str) and beta_loss not in BETAS:
-        raise ValueError(f"beta_loss must be a number or one of {', '.join(BETAS)}")
-    return float(BETAS.get(beta_loss, beta_loss))
-
-
-def read_weighted(
-    matrix: Any, mask: Any, weights: Any, beta: float, signed: bool
-) -> tuple[Observed, Array]:
-    """The observed entries and their weights: by default the mask, or None if that is full."""
-    data = observe_matrix(matrix, mask, "matrix")
-    if weights is not None:
-        weights, shape = real_array("weights", weights), data.mask.shape
-        check_shape("weights", weights, [shape, (shape[0], 1), shape[1:]], f"the data has {shape}")
-        weights = data.restrict(weights)
-        check_positive("weights", weights, or_zero=True)
-        data = Observed(data.values * (weights > 0), weights > 0)
-    elif is_traced(data) or not data.mask.all():
-        weights = data.mask
-    if not is_traced(data) and not signed and data.values.min() < 0:
-        raise ValueError(
-            "Negative values in data passed to NMF. Semi-NMF takes them: use variant='semi'."
-        )
-    if not is_traced(data) and beta <= 0 and (data.mask & (data.values == 0)).any():
-        raise ValueError("a zero has an infinite loss for beta_loss ≤ 0; hide it or add a little")
-    return data, weights
-
-
-def elastic(alpha: Any, l1_ratio: Any, count: float, unit: Any, beta: float) -> Elastic:
-    """scikit-learn's penalty on a factor, for data divided by `unit` and factors by its root."""
-    alpha = alpha * count * unit ** (1 - beta)
-    return Elastic(alpha * l1_ratio / unit**0.5, alpha * (1 - l1_ratio))
-
-
-def pose(
-    matrix: Any,
-    mask: Any = None,
-    *,
-    rank: int,
-    variant: str = "plain",
-    weights: Any = None,
-    beta_loss: Any = "frobenius",
-    alpha_W: Any = 0.0,
-    alpha_H: Any = 0.0,
-    l1_ratio: Any = 0.0,
-    init: str = "nndsvd",
-    seed: Any = 0,
-    **settings: Any,
-) -> tuple[Model, Factors, Array]:
-    """The model for `nmf`'s arguments, its first unknowns, and by what the data was divided."""
-    check_count("rank", rank)
-    for name, value, choices in ("variant", variant, VARIANTS), ("init", init, STARTS):
-        if value not in choices:
-            raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
-    for name, value in ("alpha_W", alpha_W), ("alpha_H", alpha_H), ("l1_ratio", l1_ratio):
-        check_number(name, value, or_zero=True)
-    check_number("1 − l1_ratio", 1 - l1_ratio, or_zero=True)
-    check_settings(variant, VARIANTS[variant], settings)
-    beta = read_beta(beta_loss)
-    data, weights = read_weighted(matrix, mask, weights, beta, variant in SIGNED)
-    unit, top = data.typical_size(), 1
-    if weights is not None and weights.dtype != bool:
-        top = weights.max() + (weights.max() == 0)
-        weights = weights / top
-    data = data._replace(values=data.values / unit)
-
-    def start(data: Observed) -> Factors:
-        with small_lapack():
-            return STARTS[init](data, rank, np.random.default_rng(seed))
-
-    on_codes, on_atoms = (
-        elastic(alpha / top, l1_ratio, count, unit, 1 if variant == "robust" else beta)
-        for alpha, count in zip((alpha_W, alpha_H), data.mask.shape[::-1], strict=True)
-    )
-    setup = Setup(
-        Weighted(data.values, weights), data, start(data), start, (on_codes, on_atoms), beta
-    )
-    return *VARIANTS[variant](setup, **settings), unit
-
-
 def nmf(
     matrix: Any,
     mask: Any = None,
     *,
     rank: int,
     tol: Any = DEFAULT_TOL,
-    max_steps: Any = 5000,
+    max_steps: Any = DEFAULT_STEPS,
     **options: Any,
 ) -> Factorisation:
     """Write the observed entries of `matrix` as non-negative codes @ atoms.
+
+    A fit with no penalty can put any value into a hole. So if the matrix has holes and none of
+    `alpha_W`, `alpha_H` and `shrinkage` is given, `shrinkage` is chosen on held-out entries. That
+    needs concrete data: under `jit` or `vmap` there is only the penalty that you give. There is no
+    derivative.
 
     Args:
         matrix: NaN is missing.
@@ -144,61 +58,66 @@ def nmf(
         rank: The number of components.
         tol: The objective's relative fall in a step at which to stop.
         max_steps: The most steps.
-        options: `weights` for each entry, `seed`, the settings of the estimator `NMF` that have
-            scikit-learn's names, `variant`, and the variant's own.
+        options: `weights` for each entry, `seed`, `shrinkage`, the settings of the estimator `NMF`
+            that have scikit-learn's names, `variant`, and the variant's own.
 
-    >>> found = nmf([[1.0, 2.0], [2.0, 4.0], [3.0, np.nan]], rank=1)
+    >>> found = nmf([[1.0, 2.0], [2.0, 4.0], [3.0, np.nan]], rank=1, alpha_W=0)
     >>> (found.codes @ found.atoms).round(3)[2]
     array([3., 6.])
     """
+    return factorise(matrix, mask, tol, max_steps, {"rank": rank} | options)[0]
+
+
+def factorise(
+    matrix: Any, mask: Any, tol: Any, max_steps: Any, options: dict[str, Any]
+) -> tuple[Factorisation, Any]:
+    """The answer of `nmf`, and the strength of the shrinkage that was given or chosen."""
     check_number("tol", tol, or_zero=True)
     check_count("max_steps", max_steps)
-    model, factors, unit = pose(matrix, mask, rank=rank, **options)
-    values = model.data.values  # type: ignore[attr-defined]
+    options = {name: x for name, x in options.items() if name not in PENALTIES or x is not None}
+    if is_traced(inputs := (matrix, mask, tol, options)):
+        matrix, mask, tol, options = refuse_derivative("nmf has no derivative.", inputs)
+    data = observe_matrix(matrix, mask, "matrix")
+    choosing = not set(PENALTIES) & set(options) and not is_traced(data, tol, max_steps, options)
+    choosing = choosing and not (data.mask.all() and np.all(_weights(options)))
+    options |= {"shrinkage": 0.0} if choosing else {}
+    model, factors, unit = pose(*data, **options)
+    values, weights = model.data  # type: ignore[attr-defined]
+    strength, variant = options.get("shrinkage", 0.0), options.get("variant")
+    # Projective atoms make the codes from the rows, and so they have no unit.
+    on_codes, on_atoms = (unit, 1) if variant == "projective" else (unit**0.5,) * 2
     if is_traced(model, tol, max_steps):
         model, factors = as_floats((model, factors), jnp.result_type(values))
-        factors, gap, steps = descend(model, factors, tol, max_steps)
-        codes, atoms = _finish(model, factors)[0]
-        return Factorisation(codes.T * unit**0.5, atoms * unit**0.5, gap, steps, gap <= tol)
-    steps = 0
-    for dtype in [np.float32, np.float64][values.size < LARGE :]:
+        factors, gap, steps = descend(model, factors, tol, max_steps, 0.0)
+        codes, atoms = finish(model, factors)[0]
+        return Factorisation(codes.T * on_codes, atoms * on_atoms, gap, steps, gap <= tol), strength
+    steps, size, dtypes = 0, 0.0, [np.float32, np.float64][values.size < LARGE :]
+    if choosing and values.any():
+        strength, factors = choose_for_fit(model, dtypes[0], int(max_steps), options)
+        model, size = with_strength(model, strength), 0.01 * values.size
+    for dtype in dtypes:
         with eagerly(dtype):
             placed, factors = place(jax.tree.map(np.asarray, (model, factors)), dtype)
-            factors, gap, taken = descend(placed, factors, float(tol), int(max_steps - steps))
-            (codes, atoms), objective = jax.device_get(_finish(placed, factors))
+            factors, gap, taken = descend(placed, factors, float(tol), int(max_steps - steps), size)
+            (codes, atoms), objective = jax.device_get(finish(placed, factors))
         steps += int(taken)
         if steps >= max_steps or objective > 2e-4 * values.size:
             break
-    if options.get("variant") not in ("graph", "constrained"):
-        # Nothing speaks for a code in a row, or an atom in a column, that is all zeros and holes.
-        codes, atoms = codes * values.any(axis=1), atoms * values.any(axis=0)
-    codes, atoms = (part.astype(values.dtype) * unit**0.5 for part in (codes.T, atoms))
-    return Factorisation(codes, atoms, float(gap), steps, float(gap) <= tol)
+    if variant not in ("graph", "constrained"):
+        # Nothing speaks for an atom in a column that is all zeros and holes. The code of such a
+        # row is zero too, unless shrinkage draws it to the mean.
+        atoms = atoms * values.any(axis=0)
+        if "shrinkage" not in options or not values.any():
+            codes = codes * values.any(axis=1)
+        elif weights is not None:
+            seen = weights.any(axis=1)
+            codes = np.where(seen, codes, codes[:, seen].mean(axis=1, keepdims=True))
+    codes, atoms = codes.T.astype(values.dtype) * on_codes, atoms.astype(values.dtype) * on_atoms
+    return Factorisation(codes, atoms, float(gap), steps, float(gap) <= tol), strength
 
 
-_finish = compiled(lambda model, factors: (model.finish(factors), model.objective(factors)))
-
-
-@compiled
-def _code(model: Multiplicative, atoms: Array, data: Weighted) -> Array:
-    codes = jnp.zeros((len(atoms), len(data.values)), atoms.dtype)
-    if model.beta == 2:
-        return least_squares(data, atoms, codes, model.on_codes, 1e-6, 3000).T
-    totals = data.weigh(jnp.ones_like(data.values)) @ atoms.sum(axis=0)
-    codes += data.weigh(data.values).sum(axis=1) / jnp.where(totals > 0, totals, 1)
-    return repeat(lambda codes, _: model.code_step(data, codes, atoms), codes, jnp.zeros(500)).T
-
-
-def nonnegative_codes(
-    atoms: np.ndarray, data: Weighted, beta: float = 2.0, alpha: float = 0.0, l1_ratio: float = 0.0
-) -> np.ndarray:
-    """Each row's non-negative codes on fixed `atoms`, with `nmf`'s loss and penalty."""
-    root = float(np.sqrt(np.mean(atoms.astype(float) ** 2))) or 1.0
-    penalty = elastic(alpha, l1_ratio, atoms.shape[1], root**2, beta)
-    model = Multiplicative(None, penalty, Elastic(), beta, 1 + (penalty.l2 > 0))  # type: ignore[arg-type]
-    function = functools.partial(_code, model, place(atoms / root, float))
-    rows = data._replace(values=data.values / root**2)
-    return root * map_chunks(function, rows, max(atoms.shape), float, 512)
+def _weights(options: dict[str, Any]) -> Any:
+    return 1 if options.get("weights") is None else np.asarray(options["weights"])
 
 
 class Sums(NamedTuple):
@@ -220,8 +139,12 @@ def learn_more(
     codes: np.ndarray,
     alpha: float,
     l1_ratio: float,
+    ridges: Any = 0.0,
 ) -> tuple[np.ndarray, Sums]:
-    """The atoms after one more batch with its `codes`, for the squared loss. Old batches fade."""
+    """The atoms after one more batch with its `codes`, for the squared loss. Old batches fade.
+
+    `ridges` adds a weight, for each row seen, on each atom's squared norm.
+    """
     fit, sums = codes @ atoms, sums or Sums(np.zeros(1), np.zeros(1), 0, 0)
     top = 1 if data.weights is None else data.weights.max() or 1
     memory, target = (
@@ -230,6 +153,20 @@ def learn_more(
     )
     gram, cross = memory * sums.gram + codes.T @ codes, memory * sums.cross + codes.T @ target
     rows = memory * sums.rows + len(codes)
+    penalty = elastic(alpha, l1_ratio, rows, 1.0, 2).towards(0, rows * ridges)
     with eagerly(float):
-        atoms = _sweep(atoms.astype(float), gram, cross, elastic(alpha, l1_ratio, rows, 1.0, 2))
-    return np.array(atoms), Sums(gram, cross, rows, sums.batches + 1)
+        atoms = _sweep(atoms.astype(float), gram, cross, penalty)
+    atoms, sums = np.array(atoms), Sums(gram, cross, rows, sums.batches + 1)
+    return (atoms, sums) if alpha else _revived(atoms, sums, data.weigh(data.values - fit) / top)
+
+
+def _revived(atoms: np.ndarray, sums: Sums, residual: np.ndarray) -> tuple[np.ndarray, Sums]:
+    """An atom that is zero or unused never moves, so it restarts from a badly fitted row."""
+    norms, residual = np.linalg.norm(atoms, axis=1), residual.clip(min=0)
+    uses, misses = np.diag(sums.gram) * norms**2, np.linalg.norm(residual, axis=1)
+    worst = np.argsort(-misses)[: np.count_nonzero(misses)]
+    dead = np.flatnonzero(uses <= 1e-12 * uses.max())[: len(worst)]
+    worst = worst[: len(dead)]
+    atoms[dead] = residual[worst] * (norms.max() / misses[worst, None])
+    sums.gram[dead] = sums.gram[:, dead] = sums.cross[dead] = 0
+    return atoms, sums

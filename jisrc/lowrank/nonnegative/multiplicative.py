@@ -4,6 +4,7 @@ Each entry is multiplied by (what pulls it up / what pulls it down) to a power. 
 this a descent is one over the range of the terms' degrees (Yang and Oja, 2011).
 """
 
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
@@ -12,15 +13,20 @@ from jax.scipy.special import xlogy
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import safe_ratio, safe_sqrt
-from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Weighted
+from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Shrinkage, Weighted
 
 # The data has entries of about 1. A fit is kept above this, so that its powers stay finite.
 SMALLEST = 1e-9
 
 
-def multiply(factor: Array, up: Array, down: Array, power: float) -> Array:
-    """An entry that nothing pulls down has no part in the objective, and stays."""
-    return factor * safe_ratio(up, down, 1) ** power
+def multiply(factor: Array, up: Array, down: Array, power: float, lift: Array = None) -> Array:
+    """An entry that nothing pulls down has no part in the objective, and stays.
+
+    An entry near zero would take too many steps to come back. With `lift`, one that is pulled up
+    also gains up to that much.
+    """
+    factor *= safe_ratio(up, down, 1) ** power
+    return factor if lift is None else factor + lift * (1 - safe_ratio(down, up, 1)).clip(min=0)
 
 
 def divergence(values: Array, fit: Array, beta: float) -> Array:
@@ -61,6 +67,7 @@ class Multiplicative(Model):
     beta: float = static(2.0)
     degree: int = static(1)
     extra: Any = None
+    shrinkage: Shrinkage | None = None
 
     @property
     def power(self) -> float:
@@ -71,7 +78,8 @@ class Multiplicative(Model):
 
     def objective(self, factors: Factors) -> Array:
         codes, atoms = factors
-        return self.loss(codes.T @ atoms) + self.on_codes.value(codes) + self.on_atoms.value(atoms)
+        value = self.loss(codes.T @ atoms) + self.on_codes.value(codes) + self.on_atoms.value(atoms)
+        return value if self.shrinkage is None else value + self.shrinkage.value(factors)
 
     def weighted(self, factors: Factors) -> Weighted:
         """The data for this step."""
@@ -81,17 +89,29 @@ class Multiplicative(Model):
         """The pulls on the codes, with those of a variant's own term."""
         return up, down
 
-    def code_step(self, data: Weighted, codes: Array, atoms: Array) -> Array:
+    def lift(self, own: Array, other: Array) -> Array:
+        """For each entry of `own`, what adds a thousandth to the fit. Only holes call for it."""
+        if self.data.weights is None:
+            return None
+        sizes = other.mean(axis=1, keepdims=True)
+        return 1e-3 * safe_ratio(sizes.T @ own, sizes + 1e-3 * sizes.max())
+
+    def code_step(self, data: Weighted, codes: Array, atoms: Array, lift: Array = None) -> Array:
         up, down = pulls(data, codes, atoms, self.beta)
         down = down + self.on_codes.l1 + self.on_codes.l2 * codes
-        return multiply(codes, *self.adjust(codes, up, down), self.power)
+        if self.shrinkage is not None:
+            weights = self.shrinkage.on_codes(atoms)[:, None]
+            up, down = up + weights * codes.mean(axis=1, keepdims=True), down + weights * codes
+        return multiply(codes, *self.adjust(codes, up, down), self.power, lift)
 
     def step(self, factors: Factors) -> Factors:
         data, atoms = self.weighted(factors), factors.atoms
-        codes = self.code_step(data, *factors)
+        codes = self.code_step(data, *factors, self.lift(*factors))
         up, down = pulls(data.transposed(), atoms, codes, self.beta)
         down = down + self.on_atoms.l1 + self.on_atoms.l2 * atoms
-        return Factors(codes, multiply(atoms, up, down, self.power))
+        if self.shrinkage is not None:
+            down += self.shrinkage.on_atoms(codes)[:, None] * self.shrinkage.curvature * atoms
+        return Factors(codes, multiply(atoms, up, down, self.power, self.lift(atoms, codes)))
 
 
 @pytree
@@ -134,9 +154,28 @@ class Graph(Multiplicative):
 
 @pytree
 class Orthogonal(Multiplicative):
-    """Adds `extra` / 4 ‖codes codesᵀ − I‖², which leaves each row one component: (40) and (41)."""
+    """Adds `extra` / 4 ‖codes codesᵀ − I‖², which leaves each row one component: (40) and (41).
+
+    Such codes cannot be drawn to their mean. So shrinkage here puts the column means into the
+    holes, with the weight strength / (1 + strength).
+    """
+
+    def with_means(self, strength: Array) -> "Orthogonal":
+        if self.data.weights is None:
+            return dataclasses.replace(self, shrinkage=None)
+        rows = self.data.observed()
+        weights = jnp.where(rows.mask, self.data.weights, strength / (1 + strength))
+        data = Weighted(rows.fill(rows.column_means()), weights)
+        return dataclasses.replace(self, data=data, shrinkage=None)
+
+    def step(self, factors: Factors) -> Factors:
+        if self.shrinkage is not None:
+            return self.with_means(self.shrinkage.strength).step(factors)
+        return super().step(factors)
 
     def objective(self, factors: Factors) -> Array:
+        if self.shrinkage is not None:
+            return self.with_means(self.shrinkage.strength).objective(factors)
         apart = factors.codes @ factors.codes.T - jnp.eye(
             len(factors.codes), dtype=self.extra.dtype
         )

@@ -4,7 +4,7 @@ import jax.numpy as jnp
 
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree, static
-from jisrc.lowrank.nonnegative.model import Factors, Model, Weighted
+from jisrc.lowrank.nonnegative.model import Factors, Model, Shrinkage, Weighted
 from jisrc.lowrank.nonnegative.multiplicative import multiply
 
 
@@ -63,6 +63,11 @@ class Symmetric(Structured):
     """data ≈ codesᵀ @ core @ codes: the survey's (42), and if the core is `free` its (43)."""
 
     free: bool = static(False)
+    shrinkage: Shrinkage | None = None
+
+    def objective(self, factors: Factors) -> Array:
+        value = super().objective(factors)
+        return value + (0 if self.shrinkage is None else self.shrinkage.value(self.finish(factors)))
 
     def finish(self, factors: Factors) -> Factors:
         return Factors(factors.codes, factors.atoms @ factors.codes)
@@ -70,8 +75,17 @@ class Symmetric(Structured):
     def step(self, factors: Factors) -> Factors:
         (codes, core), seen = factors, self.data.weigh(self.data.values)
         atoms = core @ codes
-        codes = multiply(codes, atoms @ seen, atoms @ self.data.weigh(codes.T @ atoms), 1 / 3)
+        up, down = atoms @ seen, atoms @ self.data.weigh(codes.T @ atoms)
+        if self.shrinkage is not None:
+            # The codes are in the loss twice, so its pulls above are halves.
+            weights = self.shrinkage.on_codes(atoms)[:, None] / 2
+            up += weights * codes.mean(axis=1, keepdims=True)
+            down += weights * codes + core * self.shrinkage.on_atoms(codes) @ atoms / 2
+        codes = multiply(codes, up, down, 1 / 3)
         if self.free:
-            fit = self.data.weigh(codes.T @ core @ codes)
-            core = multiply(core, codes @ seen @ codes.T, codes @ fit @ codes.T, 1)
+            down = codes @ self.data.weigh(codes.T @ core @ codes) @ codes.T
+            if self.shrinkage is not None:
+                more = self.shrinkage.on_atoms(codes)[:, None] * core @ codes @ codes.T
+                down += (more + more.T) / 2
+            core = multiply(core, codes @ seen @ codes.T, down, 1)
         return Factors(codes, (core + core.T) / 2)

@@ -9,7 +9,7 @@ from scipy import sparse
 from jisrc.core.arrays import check_count, check_shape, is_traced, namespace
 from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative.coordinates import Anls, Hals, Semi
-from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Weighted
+from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Shrinkage, Weighted
 from jisrc.lowrank.nonnegative.multiplicative import (
     Edges,
     Graph,
@@ -37,10 +37,12 @@ class Setup(NamedTuple):
     restart: Callable[[Observed], Factors]
     penalties: tuple[Elastic, Elastic]
     beta: float
+    shrinkage: Shrinkage | None
 
     def multiplicative(self, kind: type, degree: int = 1, extra: Any = None) -> Model:
         ridged = any(is_traced(each.l2) or each.l2 > 0 for each in self.penalties)
-        return kind(self.data, *self.penalties, self.beta, max(degree, 1 + ridged), extra)
+        degree = max(degree, 1 + (ridged or self.shrinkage is not None))
+        return kind(self.data, *self.penalties, self.beta, degree, extra, self.shrinkage)
 
     def only_squares(self, name: str, penalties: bool = True) -> None:
         if self.beta != 2:
@@ -55,6 +57,8 @@ class Setup(NamedTuple):
                 f"{name} builds its fit from the rows themselves, so it takes no NaN, mask or "
                 "weights. Fill the holes first, or use the plain or the semi variant."
             )
+        if self.shrinkage is not None:
+            raise ValueError(f"{name} takes no shrinkage")
 
 
 Built = tuple[Model, Factors]
@@ -70,12 +74,13 @@ def plain(setup: Setup, *, solver: str = "auto") -> Built:
     if solver == "mu":
         return setup.multiplicative(Multiplicative), setup.start
     setup.only_squares(f"the solver {solver}")
-    return (Hals if solver == "hals" else Anls)(setup.data, *setup.penalties), setup.start
+    kind = Hals if solver == "hals" else Anls
+    return kind(setup.data, *setup.penalties, setup.shrinkage), setup.start
 
 
 def semi(setup: Setup) -> Built:
     setup.only_squares("semi-NMF")
-    return Semi(setup.data, *setup.penalties), setup.start
+    return Semi(setup.data, *setup.penalties, setup.shrinkage), setup.start
 
 
 def robust(setup: Setup) -> Built:
@@ -84,6 +89,11 @@ def robust(setup: Setup) -> Built:
     values, xp = setup.observed.values, namespace(setup.observed)
     sizes = xp.sqrt(xp.mean(values**2, axis=1, keepdims=True)) + 1e-6
     codes, atoms = setup.restart(setup.observed._replace(values=values / sizes))
+    if setup.shrinkage is not None:
+        # The loss has the curvature of the squares over the norm of a row's residual.
+        norms = xp.linalg.norm(setup.observed.centred().values, axis=1)
+        shrinkage = setup.shrinkage._replace(curvature=1 / (norms.mean() + 1e-3))
+        setup = setup._replace(shrinkage=shrinkage)
     return setup.multiplicative(Robust), Factors(codes * sizes.T, atoms)
 
 
@@ -92,6 +102,7 @@ def graph(
 ) -> Built:
     """`affinity` is a matrix of weights between the rows; by default 1 between near neighbours."""
     rows, count = setup.observed, len(setup.observed.mask)
+    room = 0
     if affinity is None:
         from sklearn.neighbors import kneighbors_graph
 
@@ -99,15 +110,17 @@ def graph(
         metric = "euclidean" if rows.mask.all() else "nan_euclidean"
         near = kneighbors_graph(rows.fill(np.nan), min(n_neighbors, count - 1), metric=metric)
         affinity = near.maximum(near.T)
+        # Other holes give other neighbours. Padded to one length, they share a compiled program.
+        room = 0 if setup.shrinkage is None else 2 * near.nnz
     edges = sparse.coo_array(affinity)
     if edges.shape != (count, count) or not (np.isfinite(edges.data) & (edges.data >= 0)).all():
         raise ValueError(f"affinity must be a non-negative {count} × {count} matrix")
     edges = (edges + edges.T).tocoo()
     # So that the term weighs about as much as the data's, whatever the shape.
     strength = as_float("strength", strength) * rows.mask.shape[1] / (20 * len(setup.start.codes))
-    return setup.multiplicative(
-        Graph, 2, Edges(edges.row, edges.col, strength * edges.data)
-    ), setup.start
+    parts, spare = (edges.row, edges.col, edges.data), (0, max(room - edges.nnz, 0))
+    starts, ends, weights = (np.pad(part, spare) for part in parts)
+    return setup.multiplicative(Graph, 2, Edges(starts, ends, strength * weights)), setup.start
 
 
 def orthogonal(setup: Setup, *, strength: Any = 1.0) -> Built:
@@ -173,7 +186,7 @@ def symmetric(setup: Setup, *, weighted: bool = False) -> Built:
     codes = (setup.start.codes + setup.start.atoms) / 2
     core = np.eye(len(codes)) + 0.1 * weighted
     data = Weighted(values, None if weights is None else both / 2)
-    return Symmetric(data, bool(weighted)), Factors(codes, core)
+    return Symmetric(data, bool(weighted), setup.shrinkage), Factors(codes, core)
 
 
 _WITH_HOLES: list[Any] = [plain, semi, robust, graph, orthogonal, constrained, symmetric]

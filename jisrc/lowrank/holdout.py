@@ -1,0 +1,23 @@
+"""Hold observed entries out of a fit, and compare two fits on them."""
+
+import numpy as np
+
+# A small matrix is split several times, until about so many entries have been held out.
+ENOUGH_HELD, MOST_FOLDS = 300, 5
+MOST_HELD = 100_000
+
+
+def folds(mask: np.ndarray, generator: np.random.Generator) -> list[np.ndarray]:
+    """Disjoint masks, each of which marks a random tenth of the entries that `mask` marks."""
+    seen = np.flatnonzero(mask)
+    size = min(-(-len(seen) // 10), MOST_HELD)
+    count = min(-(-ENOUGH_HELD // size), MOST_FOLDS, len(seen) // size)
+    held = np.zeros((count, mask.size), bool)
+    np.put_along_axis(held, generator.choice(seen, (count, size), replace=False), True, axis=1)
+    return list(held.reshape(count, *mask.shape))
+
+
+def improves(losses: np.ndarray, on: np.ndarray) -> bool:
+    """Whether the entries' `losses` are lower than those `on`, by more than a trifle or chance."""
+    gains = on - losses
+    return bool(gains.mean() > max(0.002 * on.mean(), gains.std() / len(gains) ** 0.5))

@@ -1,0 +1,84 @@
+"""What the training rows' codes say about a new row, whose own entries may be too few to code."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jisrc.core.linalg import principal_factors
+from jisrc.core.observed import Observed
+from jisrc.lowrank.folding import fold_in
+from jisrc.lowrank.nonnegative.model import Weighted
+
+MOST_ROWS, MOST_HELD_ROWS = 2048, 48
+NOISES = np.geomspace(1e-10, 10, 67)
+
+
+class CodePrior(NamedTuple):
+    """A Gaussian model: (row − centre) / spreads is standard normal codes @ factors, plus noise.
+
+    `centre` and `factors` give the mean and the covariance of the training rows' fits.
+    """
+
+    centre: np.ndarray
+    spreads: np.ndarray
+    factors: np.ndarray
+    noise: float  # a variance
+
+    def scores(self, rows: Observed) -> Observed:
+        return Observed(rows.restrict((rows.values - self.centre) / self.spreads), rows.mask)
+
+    def filled(self, data: Weighted, signed: bool) -> Weighted:
+        """Each hole gets its mean given the row's observed entries, and their mean weight."""
+        rows, weights = data.observed(), data.weights
+        codes = fold_in(self.factors, self.scores(rows), self.noise)
+        means = codes @ self.factors * self.spreads + self.centre
+        values = rows.fill(means if signed else means.clip(min=0)).astype(data.values.dtype)
+        if weights.dtype == bool:
+            return Weighted(values, None)
+        usual = Observed(weights.T, rows.mask.T).column_means()[:, None]
+        return Weighted(values, np.where(rows.mask, weights, usual + (usual == 0)))
+
+    def judged_on(self, rows: Observed) -> tuple[float, float]:
+        """The noise under which `rows` are most likely, and the error of predicting an entry.
+
+        That is the mean squared error of a score that is left out and predicted from its row.
+        """
+        scores, factors = self.scores(rows), self.factors
+        masks = rows.mask[:1] if rows.mask.all() else rows.mask
+        values, vectors = np.linalg.eigh([factors * mask @ factors.T for mask in masks])
+        along = ((scores.values @ factors.T)[:, None] @ vectors)[:, 0]
+        totals = np.broadcast_to(values.clip(min=0), along.shape) + NOISES[:, None, None]
+        rest = np.sum(scores.values**2) - np.sum(along**2 / totals, axis=(1, 2))
+        volume = np.log(totals).sum(axis=(1, 2)) + (rows.mask.sum() - along.size) * np.log(NOISES)
+        best = np.argmin(volume + rest.clip(min=0) / NOISES)
+        fit = (vectors @ (along / totals[best])[..., None])[..., 0] @ factors
+        pairs = zip(vectors, totals[best], strict=False)
+        leverages = np.array([1 / total @ (turn.T @ factors) ** 2 for turn, total in pairs])
+        misses = (scores.values - fit) / (1 - leverages).clip(min=1e-12)
+        return float(NOISES[best]), float(np.mean(abs(misses[rows.mask]).clip(max=3) ** 2))
+
+
+def fit_prior(rows: Observed, codes: np.ndarray, atoms: np.ndarray) -> CodePrior | None:
+    """The prior for `rows` ≈ `codes` @ `atoms`, or None if nothing is observed.
+
+    The noise is measured on rows that the covariance has not seen. A covariance from few entries
+    is itself uncertain, so a multiple of the error of prediction is added, which falls as the
+    columns get more entries. Both are zero for data that has the rank of the fit.
+    """
+    order = np.random.default_rng(0).permutation(np.flatnonzero(rows.mask.any(axis=1)))[:MOST_ROWS]
+    if not len(order):
+        return None
+    rows, codes = rows.take(order), codes[order].astype(float)
+    spreads = rows.centred().column_sizes().astype(float)
+    varied = spreads[spreads > 1e-6 * abs(rows.column_means())]
+    # A column that barely varies must not make a new value in it look huge.
+    spreads = spreads.clip(min=np.median(varied) / 4 if len(varied) else rows.typical_size())
+
+    def gaussian(codes: np.ndarray) -> CodePrior:
+        root = principal_factors((codes - codes.mean(axis=0)) / len(codes) ** 0.5, len(atoms))
+        return CodePrior(codes.mean(axis=0) @ atoms, spreads, root @ atoms / spreads, 1.0)
+
+    if not (held := min(len(codes) // 4, MOST_HELD_ROWS)):
+        return gaussian(codes)
+    noise, error = gaussian(codes[held:]).judged_on(rows.take(slice(held)))
+    return gaussian(codes)._replace(noise=noise + error * min(100 / rows.mask.sum(0).mean(), 3))
