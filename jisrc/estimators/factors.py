@@ -26,6 +26,9 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
     def _code_to_complete(self, rows: Observed) -> np.ndarray:
         return self._code(rows)
 
+    def _estimate(self, rows: Observed) -> np.ndarray:
+        return self.inverse_transform(self._code_to_complete(rows))
+
     def transform(self, X: Any) -> np.ndarray:
         """Each row's codes, from its observed entries."""
         check_is_fitted(self)
@@ -45,4 +48,4 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
         """`X` with its missing entries filled in, and the others exactly as they were."""
         check_is_fitted(self)
         rows = self._rows(X)
-        return like(X, rows.fill(self.inverse_transform(self._code_to_complete(rows))))
+        return like(X, rows.fill(self._estimate(rows)))

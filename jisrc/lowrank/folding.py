@@ -25,6 +25,11 @@ def absolute(values: Array, fit: Array) -> tuple[Array, Array]:
     return 1 / (abs(values - fit) + 1e-7 * abs(values).mean() + 1e-150), values
 
 
+def huber(values: Array, fit: Array) -> tuple[Array, Array]:
+    """For the loss that is ½ (value − fit)² up to a difference of 1, and linear beyond."""
+    return 1 / jnp.maximum(abs(values - fit), 1), values
+
+
 def logistic(values: Array, fit: Array) -> tuple[Array, Array]:
     """For Σ log(1 + exp(−value · fit)), by the bound of Jaakkola and Jordan (2000)."""
     weights = jnp.tanh((abs(fit) + 1e-6) / 2) / (2 * (abs(fit) + 1e-6))

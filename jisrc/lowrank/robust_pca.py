@@ -7,7 +7,7 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array, check_count, is_traced
-from jisrc.core.compilation import compiled, eagerly, pytree
+from jisrc.core.compilation import compiled, eagerly, pytree, static
 from jisrc.core.linalg import norm, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.lowrank.spectral import (
@@ -18,9 +18,10 @@ from jisrc.lowrank.spectral import (
     keep_largest,
     run,
     settle,
-    shrink,
 )
-from jisrc.lowrank.splitting import Splitting
+from jisrc.lowrank.splitting import Splitting, first_gap, shrink_about
+
+DEFAULT_SHARE = 0.05
 
 
 class Separation(NamedTuple):
@@ -62,12 +63,12 @@ def pcp(
     alpha = as_float("alpha", default_alpha(data) if alpha is None else alpha)
     noise = None if noise is None else as_float("noise", noise, or_zero=True)
     softness = None if softness is None else as_float("softness", softness, or_zero=True)
-    return _separate(Splitting(data, alpha, noise, softness), tol, max_steps, None)
+    return separate(Splitting(data, alpha, noise, softness), tol, max_steps, None)[0]
 
 
 class Alternation(NamedTuple):
     low: Shrunk
-    sparse: Array
+    wrong: Array  # the entries that are set aside
     gap: Array
     ahead: Array  # the matrix with momentum, from which the next step starts
     age: Array  # steps since the momentum was last dropped
@@ -77,36 +78,47 @@ class Alternation(NamedTuple):
 class GoDec(Method):
     data: Observed
     rank: Any
-    count: Any
+    share: Any
     guess: Array  # of the low rank. From a poor one, good entries would be set aside for ever.
+    threshold: Any = 0.0  # by which the singular values are lowered
+    centred: bool = static(False)
 
-    def errors(self, residual: Array) -> Array:
-        """The `count` largest entries. Halving finds their edge sooner than XLA sorts."""
-        sizes = lax.bitcast_convert_type((abs(residual) / norm(self.data.values)).astype("f"), "i4")
+    def target(self, fit: Array, wrong: Array) -> Array:
+        return jnp.where(self.data.mask & ~wrong, self.data.values, fit)
+
+    def errors(self, fit: Array) -> Array:
+        """The largest `share` of the residuals. Halving finds their edge sooner than XLA sorts."""
+        residual = self.data.restrict(self.data.values - fit)
+        sizes = abs(residual) * safe_ratio(1, norm(self.guess), 1)
+        sizes = lax.bitcast_convert_type(sizes.astype("f"), "i4")
+        count = self.share * self.data.mask.sum().astype(residual.dtype) + 0.5
 
         def decide(bit: Array, edge: Array) -> Array:
             higher = edge | (2**30 >> bit).astype("i4")
-            return jnp.where(jnp.count_nonzero(sizes >= higher) > self.count, higher, edge)
+            return jnp.where(jnp.count_nonzero(sizes >= higher) > count, higher, edge)
 
         return jnp.where(sizes > lax.fori_loop(0, 31, decide, jnp.int32(0)), residual, 0)
 
     def start(self, basis: Array) -> Alternation:
-        sparse = self.errors(self.data.restrict(self.data.values - self.guess))
-        low = settle(self.data.fill(self.guess) - sparse, basis)._replace(matrix=self.guess)
-        gap = jnp.sign(norm(self.data.values))
-        return Alternation(low, sparse, gap, self.guess, 0 * gap)
+        wrong = self.errors(self.guess) != 0
+        low = settle(self.target(self.guess, wrong), basis)._replace(matrix=self.guess)
+        gap = first_gap(self.data, abs(self.data.values).max())
+        return Alternation(low, wrong, gap, self.guess, 0 * gap)
 
     def step(self, state: Alternation) -> Alternation:
-        target = self.data.fill(state.ahead) - state.sparse
-        low = shrink(target, state.low.basis, keep_largest(self.rank, 0))
+        target, rule = (
+            self.target(state.ahead, state.wrong),
+            keep_largest(self.rank, self.threshold),
+        )
+        low = shrink_about(target, state.low.basis, rule, self.centred)
         pull, move = low.matrix - state.ahead, low.matrix - state.low.matrix
         age = jnp.where(jnp.vdot(pull, move) > 0, state.age + 1, 0)
         ahead = low.matrix + age / (age + 3) * move
-        sparse = self.errors(self.data.restrict(self.data.values - ahead))
-        return Alternation(low, sparse, safe_ratio(norm(pull), norm(target)), ahead, age)
+        wrong = self.errors(ahead) != 0
+        return Alternation(low, wrong, safe_ratio(norm(pull), norm(target)), ahead, age)
 
     def sparse(self, state: Alternation) -> Array:
-        return self.errors(self.data.restrict(self.data.values - state.low.matrix))
+        return self.errors(state.low.matrix)
 
 
 def godec(
@@ -114,7 +126,7 @@ def godec(
     mask: Any = None,
     *,
     rank: Any,
-    share: Any = 0.05,
+    share: Any = DEFAULT_SHARE,
     tol: Any = 1e-6,
     max_steps: Any = 10_000,
 ) -> Separation:
@@ -128,15 +140,16 @@ def godec(
     if not is_traced(share) and share >= 1:
         raise ValueError(f"share must be under 1, got {share}")
     guess = pcp(*data, tol=1e-4, max_steps=500).low.matrix
-    return _separate(GoDec(data, rank, share * data.mask.sum() + 0.5, guess), tol, max_steps, rank)
+    return separate(GoDec(data, rank, share, guess), tol, max_steps, rank)[0]
 
 
 _sparse = compiled(lambda method, state: jnp.nan_to_num(method.sparse(state), posinf=0, neginf=0))
 
 
-def _separate(method: Any, tol: Any, max_steps: Any, rank: Any) -> Separation:
+def separate(method: Any, tol: Any, max_steps: Any, rank: Any) -> tuple[Separation, Any]:
+    """The two parts that a `Splitting` or a `GoDec` finds, and its last state."""
     low, state = run(method, method.data.mask.shape, tol, max_steps, rank)
     if is_traced(state):
-        return Separation(low, _sparse(method, state))
+        return Separation(low, _sparse(method, state)), state
     with eagerly(float):
-        return Separation(low, np.array(_sparse(method, state)))
+        return Separation(low, np.array(_sparse(method, state))), state
