@@ -15,12 +15,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import RandomForestClassifier
-from sklearn.impute import KNNImputer
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from experiments import data
 from experiments.benchmarks import alternatives
-from experiments.benchmarks.trials import CORRUPTED, NATURAL, make_trial
+from experiments.benchmarks.trials import CORRUPTED, NATURAL, SHARES, make_trial
 from experiments.command import show
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
 
@@ -29,11 +28,6 @@ OURS = {
     "ISRCClassifier": ISRCClassifier,
     "Absolute loss": functools.partial(ISRCClassifier, loss="absolute"),
 }
-
-
-def accuracies(method, trial, predict, samples=None):
-    for condition, rows in (samples or trial.conditions).items():
-        yield method, condition, "accuracy", 100 * np.mean(predict(rows) == trial.answers)
 
 
 def errors(method, trial, completions):
@@ -64,32 +58,58 @@ def run_imputer(method, trial):
     yield from errors(method, trial, filled)
 
 
+def validation_splits(trial, rows, natural):
+    """Three folds. Held-out rows keep their natural holes, or get holes like the test's."""
+    splitter = StratifiedKFold(3) if trial.groups is None else StratifiedGroupKFold(3)
+    generator = np.random.default_rng(0)
+    for kept, held in splitter.split(rows, trial.labels, trial.groups):
+        held = generator.permutation(held)[:200]
+        truth, fractions = trial.rows[held], np.resize(SHARES, (len(held), 1))
+        holed = np.where(natural | (generator.random(truth.shape) < fractions), truth, np.nan)
+        yield alternatives.Split(rows[kept], trial.labels[kept], holed, trial.labels[held], truth)
+
+
 def run_alternatives(_, trial):
     """A table with natural holes has mixed units, so its columns are standardised first."""
-    natural, labels = np.isnan(trial.rows).any(), trial.labels
+    natural, rows = np.isnan(trial.rows).any(), trial.rows
     if natural:
         centre, spread = np.nanmean(trial.rows, axis=0), np.nanstd(trial.rows, axis=0).clip(1e-9)
         conditions = {"own": np.clip((trial.truth - centre) / spread, -1e2, 1e2)}
         trial = trial._replace(rows=(trial.rows - centre) / spread, conditions=conditions)
-    splitter = StratifiedKFold(3) if trial.groups is None else StratifiedGroupKFold(3)
-    folds = list(splitter.split(trial.rows, labels, trial.groups))
-    svc = None
-    for name, imputer in [("KNN", KNNImputer()), ("Gaussian", alternatives.GaussianImputer())]:
-        imputer.fit(trial.rows)
-        rows = imputer.transform(trial.rows) if natural else trial.rows
-        filled = {name: imputer.transform(holed) for name, holed in trial.conditions.items()}
-        svc = svc if svc and not natural else alternatives.tuned_svc(rows, labels, folds)
-        yield from accuracies(f"{name} imputation + SVC", trial, svc, filled)
-        yield from () if natural else errors(f"{name} imputation", trial, filled)
-    lda = alternatives.tuned_lda(rows, labels, folds)
-    yield from accuracies("Gaussian imputation + LDA", trial, lda, filled)
-    nearest = functools.partial(alternatives.nearest_neighbour, trial.rows, labels)
-    yield from accuracies("Masked 1-NN", trial, nearest)
-    ridge = functools.partial(alternatives.ridge_coding, rows, labels)
-    yield from accuracies("Masked ridge coding", trial, ridge)
+        rows = alternatives.GaussianImputer().fit(trial.rows).transform(trial.rows)
+    splits = list(validation_splits(trial, rows, natural))
+    holed, views, filled = np.vstack(list(trial.conditions.values())), [], {}
+
+    def accuracies(method, family, choice, samples):
+        found = alternatives.classify(family, choice, rows, trial.labels, samples)
+        for condition, part in by_condition(found).items():
+            yield method, condition, "accuracy", 100 * np.mean(part == trial.answers)
+
+    def by_condition(stacked):
+        return dict(zip(trial.conditions, np.split(stacked, len(trial.conditions)), strict=True))
+
+    for name in alternatives.IMPUTERS:
+        imputer = alternatives.tuned_imputer(name, splits[0])
+        views.append([imputer(split.rows)(split.held) for split in splits])
+        filled[name] = imputer(rows)(holed)
+        yield from (
+            () if natural else errors(f"{name} imputation", trial, by_condition(filled[name]))
+        )
+    for title, family in ("SVC", alternatives.svc), ("LDA", alternatives.lda):
+        for name, choice in zip(filled, alternatives.tuned(family, splits, views), strict=True):
+            yield from accuracies(f"{name} imputation + {title}", family, choice, filled[name])
+    # The two slowest validate on one fold, and ridge coding on 90 of its rows.
+    few = splits[0]._replace(held=splits[0].held[:90], answers=splits[0].answers[:90])
+    for title, family, some, preprocessing in [
+        ("Masked 1-NN", alternatives.nearest_neighbour, splits, alternatives.PREPROCESSING),
+        ("Masked ridge coding", alternatives.ridge_coding, [few], ("none", "standardised")),
+        ("MLP under masks", alternatives.masked_mlp, splits[:1], ("none", "standardised", "both")),
+    ]:
+        [choice] = alternatives.tuned(family, some, [[s.held for s in some]], preprocessing)
+        yield from accuracies(title, family, choice, holed)
     if natural:
-        forest = RandomForestClassifier(300, random_state=0).fit(trial.rows, labels)
-        yield from accuracies("Random forest", trial, forest.predict)
+        forest = RandomForestClassifier(300, random_state=0).fit(trial.rows, trial.labels)
+        yield "Random forest", "own", "accuracy", 100 * forest.score(holed, trial.answers)
 
 
 RUNS = dict.fromkeys(OURS, run_classifier) | {

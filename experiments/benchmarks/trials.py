@@ -10,6 +10,7 @@ from experiments import data
 
 NATURAL = {"mice": "raw/Data_Cortex_Nuclear.xls", "arrhythmia": "raw/arrhythmia.data"}
 CORRUPTED = ["orl_64 corrupted"]
+SHARES = 0.1, 0.3, 0.7
 
 
 class Trial(NamedTuple):
@@ -42,7 +43,7 @@ def make_trial(folder, name, seed):
             for wrong in (0.5, 0.7)
         }
     else:
-        conditions = {f"p = {share}": hide(truth, share) for share in (0.1, 0.3, 0.7)}
+        conditions = {f"p = {share}": hide(truth, share) for share in SHARES}
         if shape:
             blocks = data.block_masks(len(test), shape, generator)
             conditions["block"] = np.where(blocks, truth, np.nan)
