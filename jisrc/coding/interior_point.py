@@ -28,7 +28,7 @@ from jisrc.core.arrays import Array
 from jisrc.core.batching import chunk_size
 from jisrc.core.compilation import on_cpu, pytree, static
 from jisrc.core.linalg import positive_inverse
-from jisrc.core.loops import iterate, select
+from jisrc.core.loops import count_up, iterate, select
 
 # After so many steps in a row that gain nothing, or so many in all, only rounding is left.
 MAX_STALLS, MAX_PATH = 5, 100
@@ -213,7 +213,7 @@ def newton_method(columns: Array, problem: Problem, point: Point) -> Callable[[A
             return move + change, lifted + change @ columns
 
         start = (rest / of_entries, 0 * drift) if atoms <= entries else (0 * rest, drift)
-        move, lifted = lax.fori_loop(0, 1 + REFINEMENTS, correct, start)
+        move, lifted = count_up(1 + REFINEMENTS, correct, start)
         tightening = signs * jnp.concatenate([lifted, move])
         return Point(move, centres - parts + ratios * tightening, -tightening)
 

@@ -17,6 +17,7 @@ from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_
 from jisrc.core.compilation import compiled
 from jisrc.core.gathering import EIGHTHS, gather_width
 from jisrc.core.observed import Observed
+from jisrc.core.settings import varying
 
 
 def _improve_rows(stage: Stage, atoms: Array, derived: Any, rows: tuple) -> Progress:
@@ -103,6 +104,7 @@ def _in_turn(shared: tuple[Sequence[Stage], Array], problems: Problem) -> Progre
     progress = Progress(
         unsolved(jnp.zeros((count, len(atoms)), atoms.dtype)), jnp.zeros(count, jnp.int32)
     )
+    progress = varying(progress)
     for stage in stages:
 
         def apply(progress: Progress, stage: Stage = stage) -> Progress:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.containers import is_sparse_array, unpack
+from jisrc.core.settings import unsharded
 
 # A NumPy array in a call on concrete data, a JAX array under a transformation.
 Array: TypeAlias = Any
@@ -32,7 +33,8 @@ def real_array(name: str, data: Any) -> Array:
     The holes of any container become NaN. Traced data keeps to the widths that JAX allows.
     """
     try:
-        array = jnp.asarray(data) if is_traced(data) and not is_sparse_array(data) else unpack(data)
+        traced = is_traced(data) and not is_sparse_array(data)
+        array = unsharded(jnp.asarray(data)) if traced else unpack(data)
         if array.dtype.kind in "cSU":
             raise TypeError(f"its type is {array.dtype}")
         narrow = jnp.issubdtype(array.dtype, jnp.floating) and array.dtype.itemsize <= 4

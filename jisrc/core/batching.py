@@ -14,6 +14,7 @@ from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
 from jisrc.core.compilation import eagerly, on_cpu
+from jisrc.core.settings import default_settings, split_like, unsharded, varying_like
 from jisrc.core.sharding import current_mesh, on_mesh
 
 # The most numbers that one array of a chunk may hold.
@@ -179,12 +180,19 @@ def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
 
     @jax.custom_batching.custom_vmap
     def wrapped(shared: Any, rows: Any) -> Any:
-        # The rule traces this anew, outside the scope that `compiled` has opened.
-        with jax.default_matmul_precision(precision):
-            return function(shared, rows)
+        # The rule traces this anew, outside the scopes that `compiled` has opened.
+        with (
+            jax.default_matmul_precision(precision),
+            default_settings(),
+            varying_like((shared, rows)) as marked,
+        ):
+            return function(*marked)
 
     @wrapped.def_vmap
     def rule(size: int, batched: list, shared: Any, rows: Any) -> tuple[Any, Any]:
+        given = jax.tree.leaves((shared, rows))
+        shared, rows = jax.tree.map(unsharded, (shared, rows))
+
         def spread(leaf: Array, has_axis: bool) -> Array:
             return leaf if has_axis else jnp.broadcast_to(leaf, (size, *jnp.shape(leaf)))
 
@@ -200,6 +208,7 @@ def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
             count = jax.tree.leaves(stacked)[0].shape[1]
             flat = wrapped(shared, jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2), stacked))
             results = jax.tree.map(lambda leaf: leaf.reshape(size, count, *leaf.shape[1:]), flat)
+        results = jax.tree.map(lambda leaf: split_like(leaf, given), results)
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar, dataclass_transform
 
 import jax
@@ -14,8 +14,10 @@ from jax import lax
 from threadpoolctl import ThreadpoolController
 
 from jisrc.core.arrays import is_traced
+from jisrc.core.settings import default_settings, varying_like, without_mesh
 
 T = TypeVar("T")
+_limiting_blas = threading.Lock()
 
 
 def on_cpu() -> bool:
@@ -33,8 +35,8 @@ def compiled(function: Callable[..., T]) -> Callable[..., T]:
     def with_precision(precision: str) -> Callable[..., T]:
         @functools.wraps(function)
         def traced(*args: Any) -> T:
-            with jax.default_matmul_precision(precision):
-                return function(*args)
+            with jax.default_matmul_precision(precision), varying_like(args) as marked:
+                return function(*marked)
 
         return jax.jit(traced)
 
@@ -43,49 +45,41 @@ def compiled(function: Callable[..., T]) -> Callable[..., T]:
 
     @functools.wraps(function)
     def call(*args: Any) -> T:
-        return (portable if is_traced(args) else plain if on_cpu() else highest)(*args)
+        with default_settings():
+            if is_traced(args):
+                return portable(*args)
+            return (plain if on_cpu() else highest)(*args)
 
     return call
 
 
 @contextmanager
 def eagerly(dtype: Any) -> Iterator[None]:
-    """Run JAX on concrete data in `dtype`, whatever the caller's x64 flag and running trace."""
-    with jax.core.eval_context(), jax.enable_x64(np.dtype(dtype) == np.float64):
+    """Run JAX on concrete data in `dtype`, whatever the caller's settings, mesh and trace."""
+    x64 = np.dtype(dtype) == np.float64
+    with jax.core.eval_context(), jax.enable_x64(x64), default_settings(), without_mesh():
         yield
 
 
-class _OneBlasThread:
-    """The limit holds for the whole process, so the last of overlapping scopes to end lifts it."""
+@functools.cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (XLA calls SciPy's LAPACK, which must be loaded to be found)
 
-    def __init__(self) -> None:
-        self.lock, self.open_scopes = threading.Lock(), 0
-
-    @functools.cached_property
-    def pools(self) -> Any:
-        import scipy.linalg  # noqa: F401  (XLA calls SciPy's LAPACK, which must be loaded first)
-
-        return ThreadpoolController().select(user_api="blas")
-
-    def __enter__(self) -> None:
-        with self.lock:
-            if not self.open_scopes:
-                self.limit = self.pools.limit(limits=1)
-            self.open_scopes += 1
-
-    def __exit__(self, *_: Any) -> None:
-        with self.lock:
-            self.open_scopes -= 1
-            if not self.open_scopes:
-                self.limit.restore_original_limits()
+    return ThreadpoolController().select(user_api="blas")
 
 
-_ONE_BLAS_THREAD = _OneBlasThread()
+@contextmanager
+def small_lapack() -> Iterator[None]:
+    """A scope with one BLAS thread, as others would spin between small calls and slow XLA down.
 
-
-def small_lapack() -> Any:
-    """A scope with one BLAS thread, as others would spin between small calls and slow XLA down."""
-    return _ONE_BLAS_THREAD
+    The limit may hold for the whole process. A scope that begins inside another would take it for
+    the original and restore it, so it does nothing.
+    """
+    with ExitStack() as stack:
+        if _limiting_blas.acquire(blocking=False):
+            stack.callback(_limiting_blas.release)
+            stack.enter_context(_thread_pools().limit(limits=1))
+        yield
 
 
 def place(tree: T, dtype: Any) -> T:

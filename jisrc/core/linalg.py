@@ -9,6 +9,7 @@ from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
 from jisrc.core.compilation import compiled
+from jisrc.core.loops import count_up
 
 
 def matvec(matrix: Array, vector: Array) -> Array:
@@ -75,7 +76,7 @@ def positive_inverse(matrix: Array) -> Array:
         return jnp.where(outside & outside[:, None], table, 0) - half.T @ half
 
     table = jnp.eye(padded, dtype=matrix.dtype).at[:size, :size].set(matrix)
-    return -lax.fori_loop(0, padded // block, sweep, table)[:size, :size]
+    return -count_up(padded // block, sweep, table)[:size, :size]
 
 
 @positive_inverse.defjvp
@@ -97,9 +98,7 @@ def _inverse_root(matrix: Array) -> Array:
         factors = table[index, :size, None] / table[index, index]
         return table - jnp.where(below > index, factors, 0) * table[index]
 
-    table = lax.fori_loop(
-        0, size, eliminate, jnp.hstack([matrix, jnp.eye(size, dtype=matrix.dtype)])
-    )
+    table = count_up(size, eliminate, jnp.hstack([matrix, jnp.eye(size, dtype=matrix.dtype)]))
     return table[:, size:] * lax.rsqrt(jnp.diagonal(table))[:, None]
 
 
@@ -117,7 +116,7 @@ def sweep_rows(
         row = factor[index] + safe_ratio(cross[index] - gram[index] @ factor, curvature)
         return factor.at[index].set(prox(row, curvature))
 
-    return lax.fori_loop(0, len(factor), update, factor)
+    return count_up(len(factor), update, factor)
 
 
 def principal_factors(rows: np.ndarray, rank: int) -> np.ndarray:

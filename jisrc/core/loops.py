@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from jisrc.core.arrays import Array
+from jisrc.core.settings import varying
 
 State = TypeVar("State")
 
@@ -21,8 +22,8 @@ def iterate(
     """Step while `unfinished`, at most `max_steps` times. Returns the state and the count."""
     return lax.while_loop(
         lambda carry: unfinished(carry[0]) & (carry[1] < max_steps),
-        lambda carry: (step(carry[0]), carry[1] + 1),
-        (state, jnp.zeros_like(max_steps, jnp.int32)),
+        lambda carry: varying((step(carry[0]), carry[1] + 1)),
+        varying((state, jnp.zeros_like(max_steps, jnp.int32))),
     )
 
 
@@ -58,12 +59,18 @@ def iterate_batch(
         return jax.tree.map(lambda leaf, new: leaf.at[chosen].set(new), carry, stepped)
 
     needs = jax.vmap(urgency)(rows, states, counts).astype(jnp.float32)
-    return lax.while_loop(lambda carry: (carry[2] > 0).any(), one_pass, (states, counts, needs))[:2]
+    start = varying((states, counts, needs))
+    return lax.while_loop(lambda carry: (carry[2] > 0).any(), one_pass, start)[:2]
 
 
 def repeat(step: Callable[[State, Any], State], state: State, settings: Any) -> State:
     """Step once for each leading entry of `settings`. Differentiable."""
-    return lax.scan(lambda state, setting: (step(state, setting), None), state, settings)[0]
+    return lax.scan(lambda *pair: (varying(step(*pair)), None), varying(state), settings)[0]
+
+
+def count_up(count: Array, step: Callable[[Array, State], State], state: State) -> State:
+    """Call `step(index, state)` for each index below `count`. Differentiable if that is static."""
+    return lax.fori_loop(0, count, lambda *pair: varying(step(*pair)), varying(state))
 
 
 def select(condition: Array, if_true: State, if_false: State) -> State:

@@ -7,6 +7,7 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, namespace, real_array
 from jisrc.core.containers import with_zeros
+from jisrc.core.settings import default_settings, unsharded
 
 
 class Observed(NamedTuple):
@@ -23,21 +24,25 @@ class Observed(NamedTuple):
         """The observed entries as given, and the others from `array`."""
         return namespace(self, array).where(self.mask, self.values, array)
 
+    @default_settings()
     def column_means(self) -> Array:
         """Of the observed entries; 0 for a column with none."""
         counts = self.mask.sum(axis=0).clip(min=1).astype(self.values.dtype)
         return (self.values / counts).sum(axis=0)
 
+    @default_settings()
     def column_sizes(self) -> Array:
         """The root mean square of each column's observed entries, without overflow."""
         largest = abs(self.values).max(axis=0)
         shares = self.values / (largest + (largest == 0))
         return largest * Observed(shares**2, self.mask).column_means() ** 0.5
 
+    @default_settings()
     def centred(self) -> "Observed":
         """Less the columns' means."""
         return Observed(self.restrict(self.values - self.column_means()), self.mask)
 
+    @default_settings()
     def typical_size(self) -> Array:
         """The root mean square of the observed entries, without overflow; 1 if all are zero."""
         xp = namespace(self)
@@ -92,7 +97,7 @@ def observe_matrix(data: Any, mask: Any = None, name: str = "rows") -> Observed:
 
 def _read_mask(mask: Any, values: Array, name: str) -> Array:
     """`mask` as booleans or floats, with as many axes as `values`. NaN marks its own holes."""
-    mask = with_zeros(mask)
+    mask = unsharded(with_zeros(mask))
     if getattr(mask, "dtype", None) != np.bool_ or np.ma.is_masked(mask):
         mask = real_array("mask", mask)
     array = namespace(mask).asarray(mask)

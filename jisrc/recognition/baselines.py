@@ -11,14 +11,17 @@ from jisrc.core.arrays import Array, namespace
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import compiled
 from jisrc.core.observed import Observed
+from jisrc.core.settings import default_settings
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.classify import Classification, classify
 
 
+@default_settings()
 def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = None) -> Array:
     """The label of the atom that is nearest to each sample on the sample's observed entries.
 
-    A sample with nothing observed gets the class with the most atoms.
+    A sample with nothing observed gets the class with the most atoms. So does a traced sample with
+    an observed infinity, which cannot be refused.
     """
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
@@ -29,9 +32,8 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
         functools.partial(nearest_atoms, atoms), observed, max(atoms.shape), dtype
     )
     xp = namespace(nearest)
-    index = xp.where(
-        observed.mask.any(axis=-1), xp.asarray(classes.of_atom)[nearest], classes.sizes.argmax()
-    )
+    usable = observed.mask.any(axis=-1) & xp.isfinite(observed.values).all(axis=-1)
+    index = xp.where(usable, xp.asarray(classes.of_atom)[nearest], classes.sizes.argmax())
     return classes.name(index)
 
 
@@ -46,6 +48,7 @@ def nearest_on_host(atoms: Array, samples: Observed) -> Array:
 nearest_atoms = compiled(nearest_on_host)
 
 
+@default_settings()
 def zero_filled_src(
     dictionary: Any,
     labels: Any,

@@ -10,6 +10,7 @@ from jisrc.core.arrays import Array
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import pytree
 from jisrc.core.observed import Observed
+from jisrc.core.settings import default_settings
 from jisrc.recognition.classes import Classes, read_labels
 from jisrc.recognition.decision import class_evidence, concentration_index
 
@@ -37,6 +38,7 @@ class Classification:
     solution: Solution
 
 
+@default_settings()
 def classify(
     dictionary: Any,
     labels: Any,

@@ -111,7 +111,7 @@ def test_overlapping_scopes_leave_the_blas_threads_as_they_were():
         with small_lapack():
             (other := threading.Thread(target=later)).start()
             assert entered.wait(60)
-        meanwhile = threads()
+            meanwhile = threads()
         may_leave.set()
         other.join()
         assert (meanwhile, threads()) == ({1}, {2})
