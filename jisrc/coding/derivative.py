@@ -2,106 +2,165 @@
 
 On its support S an optimal code has atoms_S @ residual = penalty × sign(code_S). While S stays the
 same, differentiating that gives one linear system in the masked Gram matrix of S. Under a robust
-loss the residual is clipped, and only the entries that it leaves as they are count in that matrix.
+loss the residual is clipped, and only the inliers, which it leaves as they are, count in that
+matrix. One wrong atom or inlier gives a wholly wrong derivative, so both are checked first.
 """
 
 import functools
+from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.lasso import Robust
+from jisrc.coding.engine import Progress, Stage
+from jisrc.coding.lasso import Problem, Robust
+from jisrc.coding.polishing import Polished, exact_gap, polish
+from jisrc.coding.runs import run_traced
+from jisrc.coding.support_system import ACCURACY, solve_on_supports
 from jisrc.core.arrays import Array
-from jisrc.core.batching import absorbing_vmap, map_traced
-from jisrc.core.compilation import compiled, on_cpu
-from jisrc.core.linalg import positive_inverse, safe_ratio, safe_sqrt
-from jisrc.core.loops import iterate
+from jisrc.core.compilation import compiled
+from jisrc.core.derivatives import defined_where
 from jisrc.core.observed import Observed
 
-REFINEMENTS = 6
+
+def run_differentiable(
+    stages: Sequence[Stage], atoms: Array, problems: Problem
+) -> tuple[Array, Array, Array]:
+    """The codes, gaps and steps of `run_traced`. The codes have the optimum's derivative."""
+    codes, gap, steps = _run(stages, atoms, problems)
+    return codes, gap, steps.astype(jnp.int32)
+
+
+@jax.custom_jvp
+def _run(stages: Sequence[Stage], atoms: Array, problems: Problem) -> tuple[Array, ...]:
+    return _results(run_traced(stages, atoms, problems))
+
+
+@_run.defjvp
+def _run_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
+    progress, polished = _run_to_the_optimum(*lax.stop_gradient(primals))
+    codes, *status = _results(progress)
+    codes, of_codes = _differentiate(codes, polished, primals[1:], tangents)
+    return (codes, *status), (of_codes, *map(jnp.zeros_like, status))
+
+
+def _results(progress: Progress) -> tuple[Array, ...]:
+    """The steps are floats here, as a rule cannot give integers their tangent in `shard_map`."""
+    best, steps = progress
+    return best.codes, best.gap, steps.astype(best.codes.dtype)
+
+
+@compiled
+def _run_to_the_optimum(
+    stages: Sequence[Stage], atoms: Array, problems: Problem
+) -> tuple[Progress, Polished]:
+    """A gap of `tol` does not settle the active set, so this goes on past it."""
+    tighter = problems._replace(tol=jnp.minimum(problems.tol, exact_gap(atoms.dtype)))
+    progress = run_traced(stages, atoms, tighter)
+    return progress, polish(atoms, problems, progress.best)
+
+
+@compiled
+def _differentiate(
+    codes: Array, polished: Polished, primals: tuple[Array, Problem], tangents: tuple
+) -> tuple[Array, Array]:
+    """The engine's `codes`, made ready for a second derivative, and their tangent."""
+    (atoms, problems), (of_stages, of_atoms, of_problems) = primals, tangents
+    samples, robust = problems.sample, problems.robust
+    # An observed infinity has no derivative, and must not spoil those of other samples.
+    samples = samples._replace(values=jnp.where(polished.exact[:, None], samples.values, 0))
+    inliers = samples.mask & (polished.sides == 0)
+    optimum = as_optimum(polished.codes, atoms, samples, problems.penalty, robust, inliers)
+    changes = of_atoms, of_problems.sample.values, of_problems.penalty, of_problems.robust
+    of_codes = _tangent(optimum, atoms, samples, robust, inliers, changes)
+    # Codes short of the optimum depend on everything, even on the solver's settings and where they
+    # are zero. This term adds nothing, but lets reverse mode carry their NaN to each input.
+    shared = sum(leaf.sum() for leaf in _floats((of_stages, of_atoms)))
+    own = of_problems.sample.values.sum(axis=1) + sum(_floats(changes[2:]))
+    of_codes += 0 * (own + shared).astype(codes.dtype)[:, None]
+    if robust is None:
+        of_codes = defined_where(polished.exact, of_codes)
+    else:
+        both = jnp.hstack([of_codes, inliers * (of_problems.sample.values - optimum @ of_atoms)])
+        is_smooth = functools.partial(_is_smooth, atoms, problems, polished)
+        of_codes = defined_where(polished.exact, both, is_smooth)[:, : len(atoms)]
+    return codes + (optimum - lax.stop_gradient(optimum)), of_codes
+
+
+def _floats(tree: Any) -> list[Array]:
+    return [leaf for leaf in jax.tree.leaves(tree) if leaf.dtype.kind == "f"]
+
+
+def _is_smooth(atoms: Array, problems: Problem, polished: Polished, tangents: Array) -> Array:
+    """Whether the active set holds for a short step along the `tangents` of codes and inliers.
+
+    The absolute loss may fit more entries than its atoms can follow. The θ of one that is left
+    behind jumps to its bound, and that is a kink if it lifts a correlation past the penalty.
+    """
+    assert problems.robust is not None
+    inliers = problems.sample.mask & (polished.sides == 0)
+    of_codes, of_data = jnp.split(tangents, [len(atoms)], axis=1)
+    of_residuals = inliers * (of_data - of_codes @ atoms)
+    terms = (jnp.abs(of_data) + inliers * (jnp.abs(of_codes) @ jnp.abs(atoms))).max(axis=1)
+    left = jnp.abs(of_residuals) > ACCURACY / 10 * terms[:, None]
+    jumps = jnp.abs(problems.robust.slope[:, None] * left * jnp.sign(of_residuals) @ atoms.T)
+    passing = (jumps > 0) & (jnp.abs(polished.correlations) + jumps > problems.penalty[:, None])
+    return (problems.robust.curvature > 0) | ~passing.any(axis=1)
 
 
 @jax.custom_jvp
 def as_optimum(
-    codes: Array, atoms: Array, samples: Observed, penalty: Array, robust: Robust | None
+    codes: Array,
+    atoms: Array,
+    samples: Observed,
+    penalty: Array,
+    robust: Robust | None,
+    inliers: Array = None,
 ) -> Array:
-    """A batch of `codes` unchanged, with the derivative that the optimum has in the others."""
+    """A batch of `codes` unchanged, with the derivative that an optimum on their support has.
+
+    Nothing is checked, and the derivative is always finite. A `robust` loss needs its `inliers`.
+    """
     return codes
 
 
 @as_optimum.defjvp
 def _as_optimum_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    codes, (_, of_atoms, of_samples, of_penalty, of_robust) = as_optimum(*primals), tangents
+    _, atoms, samples, _, robust, inliers = primals
+    codes, (_, of_atoms, of_samples, of_penalty, of_robust, _) = as_optimum(*primals), tangents
     changes = of_atoms, of_samples.values, of_penalty, of_robust
-    return codes, _tangent(codes, *primals[1:3], primals[4], changes)
+    return codes, _tangent(codes, atoms, samples, robust, inliers, changes)
 
 
 @compiled
 def _tangent(
-    codes: Array, atoms: Array, samples: Observed, robust: Robust | None, changes: tuple
+    codes: Array,
+    atoms: Array,
+    samples: Observed,
+    robust: Robust | None,
+    inliers: Array,
+    changes: tuple,
 ) -> Array:
     of_atoms, of_values, of_penalty, of_robust = changes
     support, residuals = codes != 0, samples.restrict(samples.values - codes @ atoms)
     moves = of_values - codes @ of_atoms
     if robust is None:
-        moves = samples.restrict(moves)
+        inliers, moves = samples.mask, samples.restrict(moves)
     else:
-        corner = (robust.slope * robust.curvature)[:, None]
-        samples = samples._replace(mask=_inliers(samples, residuals, corner, support))
-        beyond = (of_robust.slope * robust.curvature)[:, None] * jnp.sign(residuals)
-        moves = jnp.where(samples.mask, moves, beyond)
-        residuals, of_penalty = jnp.clip(residuals, -corner, corner), of_penalty * robust.curvature
-    pull = residuals @ of_atoms.T + moves @ atoms.T - of_penalty[:, None] * jnp.sign(codes)
+        sides = robust.curvature[:, None] * jnp.sign(residuals)
+        moves = jnp.where(inliers, moves, of_robust.slope[:, None] * sides)
+        residuals = jnp.where(
+            inliers, robust.curvature[:, None] * residuals, robust.slope[:, None] * sides
+        )
+        of_penalty *= robust.curvature
+    target = residuals @ of_atoms.T + moves @ atoms.T - of_penalty[:, None] * jnp.sign(codes)
 
     def masked_gram(vectors: Array) -> Array:
-        return support * (samples.restrict((support * vectors) @ atoms) @ atoms.T)
+        return support * ((inliers * ((support * vectors) @ atoms)) @ atoms.T)
 
     def solve(_: object, targets: Array) -> Array:
-        return absorbing_vmap(_solve_on_supports)(atoms, (samples.mask, support, targets))
+        return solve_on_supports(atoms, inliers, support, targets[:, None])[0][:, 0]
 
-    return support * lax.custom_linear_solve(masked_gram, support * pull, solve, symmetric=True)
-
-
-def _inliers(samples: Observed, residuals: Array, corner: Array, support: Array) -> Array:
-    """The entries short of the loss's corner. The absolute loss fits one exactly for each atom."""
-    sizes = jnp.where(samples.mask, jnp.abs(residuals), jnp.inf)
-    last = jnp.maximum(support.sum(axis=1, keepdims=True) - 1, 0)
-    exact = jnp.take_along_axis(jnp.sort(sizes), last, axis=1, mode="clip")
-    return samples.mask & (sizes <= jnp.where(corner > 0, corner, exact))
-
-
-def _solve_on_supports(atoms: Array, rows: tuple[Array, Array, Array]) -> Array:
-    """A few samples at a time, in the least of a few sizes that holds their supports."""
-    sizes = [size for size in (32, 128, 512) if 1.5 * size < len(atoms)] + [len(atoms)]
-    branches = [jax.vmap(functools.partial(_solve_on_support, atoms, size)) for size in sizes]
-
-    def solve_chunk(chunk: tuple[Array, Array, Array]) -> Array:
-        return lax.switch(jnp.sum(chunk[1].sum(axis=1).max() > jnp.array(sizes)), branches, *chunk)
-
-    return map_traced(solve_chunk, rows, 2 if on_cpu() else 32)
-
-
-def _solve_on_support(atoms: Array, size: int, mask: Array, support: Array, target: Array) -> Array:
-    used, chosen = lax.top_k(support.astype(jnp.float32), size)
-    rows = atoms[chosen] * mask
-    gram = rows @ rows.T
-    scales = used * safe_ratio(1.0, safe_sqrt(jnp.diagonal(gram)))
-    gram, goal = gram * scales * scales[:, None], scales * target[chosen]
-
-    # Repeated atoms make the matrix singular. A ridge keeps the answer finite, and refinement
-    # takes its bias out again wherever the precision can resolve the matrix.
-    def invert(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        ridge = 30 * state[0]
-        matrix = gram + jnp.diag(jnp.where(used > 0, ridge, 1))
-        inverse = positive_inverse(matrix)
-        return ridge, inverse, jnp.abs(inverse @ matrix - jnp.eye(size)).max() < 0.1
-
-    start = (
-        jnp.full_like(goal[0], size**0.5 * jnp.finfo(gram.dtype).eps / 15),
-        gram,
-        jnp.bool_(False),
-    )
-    (_, inverse, _), _ = iterate(invert, start, lambda state: ~state[2], 4)
-    answer = lax.fori_loop(0, REFINEMENTS, lambda _, x: x + inverse @ (goal - gram @ x), 0 * goal)
-    return jnp.zeros_like(target).at[chosen].set(scales * answer)
+    return support * lax.custom_linear_solve(masked_gram, support * target, solve, symmetric=True)

@@ -5,17 +5,15 @@ from typing import Any
 
 import jax
 import numpy as np
-from jax import lax
 
 from jisrc.coding.automatic import Automatic
-from jisrc.coding.derivative import as_optimum
+from jisrc.coding.derivative import run_differentiable
 from jisrc.coding.dictionary import Dictionary, prepare
-from jisrc.coding.engine import Progress
 from jisrc.coding.interior_point import InteriorPoint
 from jisrc.coding.lasso import Problem
 from jisrc.coding.opening import Opened
 from jisrc.coding.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
-from jisrc.coding.runs import HostRun, run_traced
+from jisrc.coding.runs import HostRun
 from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solution import Solution
 from jisrc.coding.solver import Solver
@@ -29,12 +27,15 @@ from jisrc.core.arrays import (
     real_array,
 )
 from jisrc.core.compilation import as_floats
+from jisrc.core.derivatives import without_derivative
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed, observe
+from jisrc.core.settings import default_settings
 
 DEFAULT_TAU, DEFAULT_TOL = DEFAULT_TAUS["squared"], 1e-5
 
 
+@default_settings()
 def solve(
     dictionary: Any,
     samples: Any,
@@ -51,7 +52,9 @@ def solve(
     """Minimise ‖w‖₁ + τ ‖mask ⊙ (sample − w @ atoms)‖² for each sample. Nothing is rescaled.
 
     This is (7) of Shi, Zheng and Yang (2015). It works under `jax.jit` and `jax.vmap`, and
-    `jax.grad` and `jax.jvp` give the optimum's derivative in τ, the samples and the atoms.
+    `jax.grad` and `jax.jvp` give the optimum's derivative in τ, `delta`, the samples and the atoms.
+    A differentiated call goes on past `tol`, until it knows which atoms the optimum uses. The
+    derivative is NaN for a sample where it cannot show that, and for `gap`.
 
     Args:
         dictionary: Atoms as rows, or what `prepare` made of them.
@@ -90,17 +93,15 @@ def solve(
     solver.check(problems)
     if is_traced(dictionary, problems, solver):
         atoms, problems = on_device(dictionary, problems)
-        best, steps = run_traced(*lax.stop_gradient((solver.stages(*atoms.shape), atoms, problems)))
-        codes = as_optimum(best.codes, atoms, problems.sample, problems.penalty, problems.robust)
-        progress = Progress(best._replace(codes=codes), steps)
+        codes, gap, steps = run_differentiable(solver.stages(*atoms.shape), atoms, problems)
     else:
         run = HostRun(dictionary, problems)
         if len(problems.tol):
             if solver.precision(run) == np.float64:
                 run.widen()
             solver.solve_on_host(run)
-        progress = run.progress
-    return present(dictionary.atoms, observed, problems, progress)
+        (codes, _, gap, _), steps = run.progress
+    return present(dictionary.atoms, observed, problems, codes, gap, steps)
 
 
 def choose_solver(solver: Solver | None) -> Solver:
@@ -161,12 +162,14 @@ def on_device(dictionary: Dictionary, problems: Problem) -> tuple[Array, Problem
     return as_floats((dictionary.atoms, problems), jax.dtypes.canonicalize_dtype(dtype))
 
 
-def present(atoms: Array, observed: Observed, problems: Problem, progress: Progress) -> Solution:
+def present(
+    atoms: Array, observed: Observed, problems: Problem, codes: Array, gap: Array, steps: Array
+) -> Solution:
     """The solution, with the batch axes that the samples had."""
-    (codes, _, gap, _), steps = progress
     batch = observed.values.shape[:-1]
+    converged = (gap <= problems.tol).reshape(batch)
+    gap = without_derivative(gap, codes) if is_traced(codes) else gap
     codes, gap = codes.reshape(*batch, len(atoms)), gap.reshape(batch)
-    converged = gap <= problems.tol.reshape(batch)
     parts = [functools.partial(part, atoms, observed, codes) for part in (_completed, _noise)]
     if is_traced(codes):
         parts = [part() for part in parts]

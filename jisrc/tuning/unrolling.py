@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.coding.dictionary import prepare
-from jisrc.coding.engine import Engine, Progress
+from jisrc.coding.engine import Engine
 from jisrc.coding.lasso import Estimate, Problem
 from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solution import Solution
@@ -26,8 +26,10 @@ from jisrc.core.arrays import Array, is_traced
 from jisrc.core.batching import map_chunks
 from jisrc.core.compilation import compiled
 from jisrc.core.loops import repeat
+from jisrc.core.settings import default_settings
 
 
+@default_settings()
 def unroll(
     dictionary: Any,
     samples: Any,
@@ -61,12 +63,8 @@ def unroll(
         best = steps(problems)
     else:
         best = map_chunks(steps, problems, max(atoms.shape), dtype)
-    return present(
-        dictionary.atoms,
-        observed,
-        problems,
-        Progress(best, np.full(len(best.gap), schedule.steps, np.int32)),
-    )
+    taken = np.full(len(best.gap), schedule.steps, np.int32)
+    return present(dictionary.atoms, observed, problems, best.codes, best.gap, taken)
 
 
 @compiled
