@@ -11,6 +11,7 @@ from jisrc.coding.schedule import Schedule, read_schedule
 from jisrc.coding.solve import DEFAULT_TAU
 from jisrc.coding.solver import Solver
 from jisrc.core.arrays import check_count, check_number
+from jisrc.core.settings import default_settings
 from jisrc.tuning import losses
 from jisrc.tuning.descent import History, Parameters, descend
 from jisrc.tuning.losses import LOSSES, Loss
@@ -43,6 +44,7 @@ class Learned(NamedTuple):
     history: History
 
 
+@default_settings()
 def learn(
     validation: Validation | Sequence[Validation],
     loss: str | Loss = "classification",
@@ -67,7 +69,8 @@ def learn(
             None the solver converges, and τ's gradient comes from implicit differentiation.
         parameters: What to learn: "tau", and "schedule" or single settings such as "rho".
         solver: Whose steps are unrolled: `ADMM()` by default, or `PaperADMM()`.
-        optimizer: By default Adam, with a cosine decay.
+        optimizer: One of optax's, which may have a line search as `optax.lbfgs()` does. The default
+            is Adam, with a cosine decay.
         iterations: By default 100 with a schedule, and 15 without.
         batch_size: The samples in each iteration, with a schedule. Without, each has them all.
         seed: Of the minibatches.
@@ -91,13 +94,25 @@ def learn(
         iterations = 15 if schedule is None else 100
     check_count("iterations", iterations)
 
+    # An iteration's minibatch, or its τ. A line search must see one loss, so it keeps to these.
+    current: dict[str, Any] = {}
+
     def gradient(values: Parameters) -> Any:
         if schedule is not None:
-            return objective.minibatch(values, fixed, batch_size, generator)
+            current["minibatch"] = objective.minibatch(batch_size, generator)
+        current["tau"] = values.get("tau")
+        return nearby(values)
+
+    def nearby(values: Parameters) -> Any:
+        if schedule is not None:
+            return current["minibatch"](values, fixed)
         value, slopes = objective.converged(values, fixed, gradient=True)
-        if "tau" in slopes:
-            slopes["tau"] += THRIFT * abs(value) / values["tau"]
-        return value, slopes
+        if "tau" not in slopes:
+            return value, slopes
+        slopes["tau"] += THRIFT * abs(value) / values["tau"]
+        # With this factor, which is 1 where the iteration starts, that is the value's gradient.
+        factor = (values["tau"] / current["tau"]) ** (THRIFT * np.sign(value))
+        return factor * value, {name: factor * slope for name, slope in slopes.items()}
 
     best, history = descend(
         {name: start[name] for name in free},
@@ -106,6 +121,7 @@ def learn(
         optimizer or default_optimizer(free, iterations, schedule is None),
         iterations,
         progress,
+        nearby,
     )
     settings, lowest = fixed | best, float(np.nanmin(history.loss))
     scalars = {name: settings.pop(name) for name in ("tau", "temperature")}

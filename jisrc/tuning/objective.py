@@ -1,7 +1,7 @@
 """A validation loss as a function of τ, the temperature and a schedule's settings."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -66,12 +66,11 @@ class Objective:
             [fold.unrolled(learned, fixed, np.arange(fold.count), False) for fold in self.folds]
         )
 
-    def minibatch(
-        self, learned: Parameters, fixed: Parameters, size: int, generator: np.random.Generator
-    ) -> Any:
-        """The same on `size` random samples of one fold, with its gradient through the steps."""
+    def minibatch(self, size: int, generator: np.random.Generator) -> Callable[..., Any]:
+        """`unrolled` on `size` random samples of one fold, with its gradient through the steps."""
         fold = self.folds[generator.integers(len(self.folds))]
-        return fold.unrolled(learned, fixed, generator.permutation(fold.count)[:size], True)
+        chosen = generator.permutation(fold.count)[:size]
+        return functools.partial(fold.unrolled, chosen=chosen, gradient=True)
 
 
 def _mean(trees: list) -> Any:

@@ -104,3 +104,37 @@ def test_held_out_rows_are_not_atoms_and_every_class_keeps_one():
 def test_bad_options_are_named(options, message):
     with pytest.raises(ValueError, match=message):
         tuning.learn(tuning.Validation(*SEEN), **options)
+
+
+SEARCHING = {
+    "lbfgs": optax.lbfgs(),
+    "backtracking": optax.chain(optax.sgd(10.0), optax.scale_by_backtracking_linesearch(8)),
+    "sam": optax.contrib.sam(optax.adam(0.5), optax.sgd(0.01), opaque_mode=True),
+}
+
+
+@pytest.mark.parametrize("name", SEARCHING)
+def test_optimizers_that_call_the_loss_reach_the_least_completion_error(name):
+    (validation,) = tuning.hold_out(noisy_classes()[0], p=0.6, folds=1, count=40)
+    atoms, samples, mask = validation[:3]
+
+    def error(tau):
+        completed = jisrc.solve(atoms, samples, mask, tau).completed
+        return ((completed - samples) ** 2).sum() / (samples[~mask] ** 2).sum()
+
+    learned = tuning.learn(
+        validation, "completion", tau=1.0, optimizer=SEARCHING[name], iterations=6
+    )
+    assert (
+        learned.loss <= 1.01 * min(map(error, np.geomspace(1, 1e4, 20))) < learned.history.loss[0]
+    )
+
+
+def test_a_line_search_lowers_the_loss_of_a_schedule():
+    schedule = tuning.learn_schedule(*SEEN, 50.0, 2, optimizer=optax.lbfgs(), iterations=3)
+    assert schedule.history.loss[-1] < schedule.history.loss[0]
+
+
+def test_an_optimizer_that_needs_second_derivatives_is_told_so():
+    with pytest.raises(ValueError, match="second derivative"):
+        tuning.learn_schedule(*SEEN, 50.0, 2, optimizer=optax.contrib.sophia(0.1))
