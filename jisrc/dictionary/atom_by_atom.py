@@ -13,6 +13,7 @@ from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import padded
 from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
 from jisrc.recovery import omp
+from jisrc.recovery.method import default_count
 from jisrc.recovery.tracing import require_concrete
 
 # An atom's rows are visited so many at a time.
@@ -87,8 +88,8 @@ def ksvd(
 ) -> np.ndarray:
     """Unit atoms with which `omp` fits the observed entries of `rows` well.
 
-    Each of the `steps` codes all rows with `n_nonzero_coefs` atoms, by default as many as `omp`
-    takes, and then updates all atoms.
+    Each of the `steps` codes all rows with `n_nonzero_coefs` atoms, by default a tenth of the
+    features, and then updates all atoms.
     """
     require_concrete("ksvd", rows, n_atoms, mask, n_nonzero_coefs, steps, seed)
     observed = observe_matrix(rows, mask)
@@ -97,7 +98,9 @@ def ksvd(
     values = observed.values / (observed.typical_size() * observed.mask.shape[1] ** 0.5)
     observed = Observed(values.astype(np.float32), observed.mask)
     atoms = first_atoms(observed, n_atoms, np.random.default_rng(seed)).astype(np.float32)
-    most = min(n_nonzero_coefs or max(values.shape[1] // 10, 1), *atoms.shape)
+    if n_nonzero_coefs is None:
+        n_nonzero_coefs = default_count(values.shape[1])
+    most = min(n_nonzero_coefs, *atoms.shape)
     for step in range(steps):
         codes = omp(atoms, *observed, n_nonzero_coefs=n_nonzero_coefs).codes
         users, owners = np.divmod(np.flatnonzero(codes != 0), n_atoms)

@@ -31,6 +31,11 @@ class Moments(NamedTuple):
         deviations = np.hypot(within, (new * (1 - new)) ** 0.5 * shift)
         return Moments(self.rows + other.rows, counts, self.means + new * shift, deviations)
 
+    @property
+    def size(self) -> float:
+        """The root mean square of all observed entries."""
+        return self.typical(np.hypot(self.means, self.deviations))
+
     def typical(self, sizes: np.ndarray) -> float:
         """The root mean square of `sizes`, with each column weighted by its observed entries."""
         return float(norm(sizes * np.sqrt(self.counts / max(self.counts.sum(), 1))))

@@ -114,13 +114,17 @@ class Learner:
         """
         some = rows.take(slice(None, None, 1 + len(rows.mask) // 10_000))
         seen = Moments.of(some.take(some.values.any(axis=1)))
-        seen = seen if self.moments is None else self.moments.merged(seen)
         if not seen.rows:
             return self
-        size, features = seen.typical(np.hypot(seen.means, seen.deviations)), len(seen.means)
+        atoms, gram, cross, steps = self.state
+        if self.moments is not None and self.moments.size < 1e-6 * seen.size:
+            # Beside these rows the earlier ones are as good as blank.
+            gram, cross = 0 * gram, 0 * cross
+        elif self.moments is not None:
+            seen = self.moments.merged(seen)
+        size, features = seen.size, len(seen.means)
         spread, unit = max(seen.typical(seen.deviations), 1e-3 * size), size * features**0.5
         alpha = spread * seen.counts.mean() / seen.rows / (3 if self.positive else 1)
-        atoms, gram, cross, steps = self.state
         change = np.float32((self.unit / unit) ** 2 if gram.any() else 1)
         state = State(atoms, change * gram, change * cross, steps)
         alpha = self.alpha if self.fixed else float(alpha)
@@ -185,7 +189,7 @@ def online_learning(
     if not learner.state.gram.any():
         # No row has had a code yet, so the atoms start from these rows.
         atoms = first_atoms(observed, len(learner.state.atoms), generator, learner.positive)
-        state = learner.state._replace(atoms=atoms.astype(np.float32))
+        state = learner.state._replace(atoms=atoms.astype(np.float32), steps=np.float32(0))
         learner = dataclasses.replace(learner, state=state)
 
     def batches() -> Any:

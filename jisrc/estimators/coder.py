@@ -1,5 +1,6 @@
 """Sparse codes on a dictionary that is given."""
 
+import inspect
 import warnings
 from typing import Any, ClassVar, Self
 
@@ -12,6 +13,7 @@ from jisrc.core.observed import Observed
 from jisrc.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.recovery import METHODS, Recovery, by_name
+from jisrc.recovery.method import default_count
 
 
 def warn_of_failures(found: Recovery) -> np.ndarray:
@@ -34,7 +36,8 @@ class SparseCoder(FactorEstimator):
     Args:
         dictionary: Atoms as rows. They need not have unit norm.
         method: A name from `jisrc.recovery.METHODS`.
-        n_nonzero_coefs: The most atoms that a pursuit takes.
+        n_nonzero_coefs: The most atoms that a pursuit takes. By default it is a tenth of the
+            features, and at most an eighth of a row's observed entries.
         alpha: The penalty's weight, beside ½ ‖residual‖².
         noise: The residual's norm that is allowed.
         positive: Whether the codes must not be negative.
@@ -54,6 +57,8 @@ class SparseCoder(FactorEstimator):
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT, None],
     }
+    # A coder that 0.2.0 fitted lacks this, and keeps a default count that ignores the holes.
+    _counts_holes = False
 
     def __init__(
         self,
@@ -93,7 +98,7 @@ class SparseCoder(FactorEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Check the settings and note the features' names. Nothing is learned."""
         self._code(self._rows(X, fitting=True).take(slice(0)))
-        self.n_iter_ = 1
+        self.n_iter_, self._counts_holes = 1, True
         return self
 
     def _code(self, rows: Observed) -> np.ndarray:
@@ -101,5 +106,8 @@ class SparseCoder(FactorEstimator):
         atoms = self._atoms(rows.mask.shape[1])
         settings = {name: getattr(self, name) for name in ("n_nonzero_coefs", "alpha", "noise")}
         settings |= {"positive": self.positive or None, "tol": self.tol, "max_steps": self.max_iter}
+        pursuit = "n_nonzero_coefs" in inspect.signature(METHODS[self.method]).parameters
+        if pursuit and hasattr(self, "n_iter_") and not self._counts_holes and self.noise is None:
+            settings["n_nonzero_coefs"] = self.n_nonzero_coefs or default_count(rows.mask.shape[1])
         method = by_name(self.method, settings | (self.method_params or {}))
         return warn_of_failures(method(atoms, *rows)) if len(rows.mask) else rows.values

@@ -10,15 +10,21 @@ from sklearn.utils.validation import check_is_fitted
 from jisrc import dictionary as learning
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
+from jisrc.dictionary.filling import held_out_fit, shrunk_fit
+from jisrc.dictionary.moments import Moments
 from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.coder import warn_of_failures
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank.folding import fold_in
-from jisrc.recovery import METHODS
+from jisrc.recovery import lasso, omp
+from jisrc.recovery.method import default_count
 
 
 class DictionaryLearning(FactorEstimator):
     """Learn atoms from rows with missing entries, and code rows on them.
+
+    `complete` also codes each row with a quarter of its observed entries held out, four times over.
+    The worse those are predicted, the nearer its fills are to the training columns' means.
 
     Args:
         n_components: How many atoms; by default as many as features.
@@ -35,6 +41,7 @@ class DictionaryLearning(FactorEstimator):
         components_: The atoms, as rows of unit norm.
         alpha_: The penalty that the online methods use.
         mean_: What is subtracted from each row: zero, except for "sparse_pca".
+        moments_: The mean and deviation of each training column, which `complete` uses.
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -46,6 +53,7 @@ class DictionaryLearning(FactorEstimator):
         "batch_size": [COUNT],
         "random_state": ["random_state"],
     }
+    moments_: Moments | None = None
 
     def __init__(
         self,
@@ -66,7 +74,7 @@ class DictionaryLearning(FactorEstimator):
         """Learn the atoms anew."""
         rows = self._rows(X, fitting=True)
         count = self.n_components or self.n_features_in_
-        self.mean_ = np.zeros(self.n_features_in_)
+        self.mean_, self.moments_ = np.zeros(self.n_features_in_), Moments.of(rows)
         if self.method == "ksvd":
             self.n_iter_ = self.max_iter or 40
             options: Any = {"n_nonzero_coefs": self.n_nonzero_coefs, "steps": self.n_iter_}
@@ -91,6 +99,8 @@ class DictionaryLearning(FactorEstimator):
         start = (self.n_components or self.n_features_in_) if first else self.learner_
         self.mean_ = np.zeros(self.n_features_in_)
         self._learn(rows, start, -(-len(rows.mask) // self.batch_size))
+        seen = Moments.of(rows)
+        self.moments_ = seen if self.moments_ is None else self.moments_.merged(seen)
         return self
 
     def _learn(self, rows: Observed, start: Any, steps: int) -> None:
@@ -111,11 +121,17 @@ class DictionaryLearning(FactorEstimator):
         """The rows that the codes `X` stand for."""
         return super().inverse_transform(X) + self.mean_
 
-    def _code_to_complete(self, rows: Observed) -> np.ndarray:
-        """The penalty that atoms are learned with would shrink the filled values."""
-        return self._code(rows, 0.1)
+    def _estimate(self, rows: Observed) -> np.ndarray:
+        def fit(some: Observed, warn: bool = False) -> np.ndarray:
+            # The penalty that atoms are learned with would shrink the filled values.
+            return self.inverse_transform(self._code(some, 0.1, warn))
 
-    def _code(self, rows: Observed, share: float = 1.0) -> np.ndarray:
+        estimate = fit(rows, warn=True)
+        if self.moments_ is None or rows.mask.all():
+            return estimate
+        return shrunk_fit(rows, estimate, held_out_fit(rows, fit), self.moments_)
+
+    def _code(self, rows: Observed, share: float = 1.0, warn: bool = True) -> np.ndarray:
         check_is_fitted(self)
         atoms, positive = self.components_, self.method == "nonnegative"
         if self.method == "sparse_pca":
@@ -123,9 +139,8 @@ class DictionaryLearning(FactorEstimator):
                 atoms, Observed(rows.restrict(rows.values - self.mean_), rows.mask), 0.01
             )
         if self.method == "ksvd" or (self.n_nonzero_coefs and not positive):
-            return warn_of_failures(
-                METHODS["omp"](atoms, *rows, n_nonzero_coefs=self.n_nonzero_coefs)
-            )
-        return warn_of_failures(
-            METHODS["lasso"](atoms, *rows, alpha=share * self.alpha_, positive=positive)
-        )
+            count = self.n_nonzero_coefs or default_count(atoms.shape[1])
+            found = omp(atoms, *rows, n_nonzero_coefs=count)
+        else:
+            found = lasso(atoms, *rows, alpha=share * self.alpha_, positive=positive)
+        return warn_of_failures(found) if warn else found.codes

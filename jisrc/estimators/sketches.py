@@ -2,7 +2,7 @@
 
 import functools
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -15,14 +15,49 @@ from jisrc.core.observed import Observed, observe
 from jisrc.estimators.base import COUNT, POSITIVE, RowReader
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank.folding import Prior, fold_in
-from jisrc.lowrank.sketching import SELECTIONS, filled
+from jisrc.lowrank.sketching import SELECTIONS, fill_holes, filled
+
+# A covariance from fills gets half the weight when about so many rows observe each pair of columns.
+HALF_TRUSTED = 4
+
+
+class ShrunkPrior(NamedTuple):
+    """A prior from rows that had holes. Its fills keep `weight` of their distance from the mean."""
+
+    prior: Prior
+    weight: float
+
+    def fill(self, samples: Observed) -> np.ndarray:
+        means = self.prior.rows.mean(axis=0, dtype=float)
+        return samples.fill(means + self.weight * (self.prior.fill(samples) - means))
+
+
+def fill_and_learn_prior(X: np.ndarray, seed: int) -> tuple[np.ndarray, Prior | ShrunkPrior]:
+    """`X` with its holes filled, and what will fill the holes of new rows.
+
+    Fills vary less than data and agree too well with each other. So, as in multiple imputation, the
+    prior is learned from copies of the rows in which each fill has noise as large as its error.
+    """
+    whole, error = fill_holes(X, seed=seed)
+    if not error:
+        return whole, Prior.of(whole)
+    generator = np.random.default_rng(seed)
+    some = generator.permutation(len(X))[:1024]
+    rows = observe(X[some])
+    share = rows.mask.mean()
+    copies = max(min(2 * round(4 * (1 - share)), 1024 // len(some)), 1)
+    noise = generator.normal(size=(-(-copies // 2), *rows.mask.shape))
+    noise *= error * rows.centred().column_sizes() * ~rows.mask
+    prior = Prior.of(np.vstack(list(whole[some] + np.vstack([noise, -noise])[:copies])))
+    pairs = len(X) * share**2
+    weight = pairs / (pairs + HALF_TRUSTED * error**2 * (1 - share**2))
+    return whole, ShrunkPrior(prior, float(weight))
 
 
 class Projection(FactorEstimator):
     """Codes by least squares on `components_`, after any holes are filled from `prior_`."""
 
-    def _keep_prior(self, rows: np.ndarray) -> None:
-        self.prior_ = Prior.of(rows)
+    prior_: Prior | ShrunkPrior
 
     def _code(self, rows: Observed) -> np.ndarray:
         whole = Observed(self.prior_.fill(rows), np.broadcast_to(True, rows.mask.shape))
@@ -40,7 +75,7 @@ class TruncatedSVD(Projection):
 
     Attributes:
         components_: Orthonormal rows.
-        singular_values_: Falling.
+        singular_values_: One for each component, from the largest to the smallest.
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -63,12 +98,12 @@ class TruncatedSVD(Projection):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the components."""
-        X, rank = filled(self._read(X, fitting=True), seed=self._seed()), self.n_components
+        X, self.prior_ = fill_and_learn_prior(self._read(X, fitting=True), self._seed())
+        rank = self.n_components
         if self.algorithm == "exact":
             low = lowrank.truncated_svd(X, rank=rank)
         else:
             low = lowrank.randomized_svd(X, rank=rank, steps=self.n_iter, seed=self._seed())
-        self._keep_prior(X)
         self.singular_values_, self.components_ = low.values, low.right
         return self
 
@@ -109,10 +144,9 @@ class CUR(Projection):
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose the columns and rows."""
-        X = filled(self._read(X, fitting=True), seed=self._seed())
+        X, self.prior_ = fill_and_learn_prior(self._read(X, fitting=True), self._seed())
         counts: Any = {"n_columns": self.n_components, "n_rows": self.n_rows or self.n_components}
         found = lowrank.cur(X, selection=self.selection, seed=self._seed(), **counts)
-        self._keep_prior(X)
         self.rows_, self.columns_, self.C_, self.U_, self.R_ = found
         self.components_ = self.R_
         return self
@@ -196,6 +230,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         self.landmarks_ = lowrank.nystroem(
             X, self._kernel, n_landmarks=self.n_components, seed=self._seed(), **options
         )
+        # Fills that are drawn toward the mean would make all rows look nearer than they are.
         self.prior_, self._n_features_out = Prior.of(X), self.landmarks_.mapping.shape[1]
         self.component_indices_, self.components_ = self.landmarks_[:2]
         return self

@@ -25,7 +25,7 @@ DEFAULT_TOL = 1e-6
 BLOCK = 16
 # By default a pursuit takes an atom for so many observed entries at the most. With fewer it fits
 # their noise, and what it makes of the hidden ones is worse than zero.
-ENTRIES_PER_ATOM = 4
+ENTRIES_PER_ATOM = 8
 
 
 class Recovery(NamedTuple):
@@ -255,10 +255,15 @@ def read_groups(groups: Any, atoms: int) -> np.ndarray:
     return np.unique(groups, return_inverse=True)[1].astype(np.int32)
 
 
+def default_count(features: int) -> int:
+    """How many atoms a pursuit takes by default for a complete sample."""
+    return max(features // 10, 1)
+
+
 def read_sparsity(count: Any, dictionary: Dictionary) -> tuple[Sparsity, int]:
     """`n_nonzero_coefs`, by default a tenth of the features, and the slots that hold so many."""
     most, entries = min(dictionary.atoms.shape), ENTRIES_PER_ATOM if count is None else 1
-    count = max(dictionary.atoms.shape[1] // 10, 1) if count is None else count
+    count = default_count(dictionary.atoms.shape[1]) if count is None else count
     check_count("n_nonzero_coefs", count)
     if namespace(count).ndim(count):
         raise ValueError(f"n_nonzero_coefs must be one number, got the shape {np.shape(count)}")

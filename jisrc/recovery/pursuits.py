@@ -22,7 +22,7 @@ from jisrc.recovery.method import (
     read_sparsity,
     recover,
 )
-from jisrc.recovery.supports import largest, least_squares, when_slow, without_dust
+from jisrc.recovery.supports import largest, leap_if_due, least_squares, without_dust
 
 # The steps after which `mp` gets the help of least squares.
 SLOW = 1000
@@ -61,7 +61,7 @@ def omp(
         samples: (samples, features), or one sample. NaN is missing.
         mask: True where an entry is observed, for each sample or one row for all.
         n_nonzero_coefs: The most atoms to take; never more than a sample has observed entries. By
-            default a tenth of the features, but at most a quarter of the sample's observed entries,
+            default a tenth of the features, but at most an eighth of the sample's observed entries,
             rounded up. There is no default limit if `noise` is given.
         noise: Stop when the residual's norm is at most this.
         tol: Stop when no unit atom correlates by more than this share of the sample's norm.
@@ -164,7 +164,7 @@ class Matching(Method):
 
     def step(self, atoms: Atoms, task: Task, state: Matched) -> Matched:
         if self.sparsity is not None:
-            state = when_slow(functools.partial(self.leap, atoms, task), state, SLOW)
+            state = leap_if_due(functools.partial(self.leap, atoms, task), state, SLOW)
         allowed = (state.codes != 0) | ~self.full(task, state.codes)
         correlations = jnp.where(allowed, task.correlate(atoms, state.residual), 0)
         index = argmax(jnp.abs(correlations))

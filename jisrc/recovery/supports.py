@@ -51,12 +51,12 @@ def least_squares(atoms: Atoms, task: Task, support: Support, ridge: Array = Non
     return support.spread(repeat(refine, 0 * rows[:, 0], jnp.zeros(3)), task.scale)
 
 
-def when_slow(leap: Callable[[Any], Any], state: Any, slow: int) -> Any:
-    """Apply `leap` now and then, once `state.age` has reached `slow` steps.
+def leap_if_due(leap: Callable[[Any], Any], state: Any, slow: int, asked: Array = False) -> Any:
+    """Apply `leap` if `asked`, and now and then once `state.age` has reached `slow` steps.
 
     Cheap steps crawl on atoms that are much alike, and a solve on the support goes where they lead.
     """
-    due = (state.age >= slow) & (state.age % BLOCK == 0)
+    due = asked | ((state.age >= slow) & (state.age % BLOCK == 0))
     # Unlike a `cond`, a loop of at most one pass costs nothing under `vmap` if no lane is due.
     return iterate(leap, state, lambda _: due, 1)[0]
 

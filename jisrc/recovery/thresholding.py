@@ -20,7 +20,7 @@ from jisrc.recovery.method import (
     Task,
     pursue,
 )
-from jisrc.recovery.supports import Support, largest, least_squares, when_slow
+from jisrc.recovery.supports import Support, largest, leap_if_due, least_squares
 
 # `biht` has settled when so many steps in a row have found no code with fewer wrong signs.
 PATIENCE = 500
@@ -32,6 +32,7 @@ class State(NamedTuple):
     caution: Array  # the share of its length that the next step takes
     gap: Array
     age: Array
+    resting: Array  # whether the last step was too short to count
 
 
 @pytree
@@ -52,7 +53,8 @@ class Thresholding(Method):
     def start(self, atoms: Atoms, task: Task) -> State:
         size = row_norms(task.sample.values)
         zeros = jnp.zeros_like(task.scale)
-        return State(zeros, task.sample.values, jnp.ones_like(size), jnp.sign(size), jnp.int32(0))
+        progress = jnp.sign(size), jnp.int32(0), jnp.bool_(False)
+        return State(zeros, task.sample.values, jnp.ones_like(size), *progress)
 
     def support(self, task: Task, values: Array) -> Support:
         return largest(values, self.slots, self.sparsity.budget(task))
@@ -79,7 +81,8 @@ class Thresholding(Method):
         return state._replace(codes=codes, residual=task.residual(atoms, codes))
 
     def step(self, atoms: Atoms, task: Task, state: State) -> State:
-        state = when_slow(functools.partial(self.leap, atoms, task), state, self.slow)
+        leap = functools.partial(self.leap, atoms, task)
+        state = leap_if_due(leap, state, self.slow, state.resting)
         return self.descend(atoms, task, state._replace(age=state.age + 1))
 
     def descend(self, atoms: Atoms, task: Task, state: State) -> State:
@@ -91,7 +94,10 @@ class Thresholding(Method):
         same = ((codes != 0) == (state.codes != 0)).all()
         moved = row_norms(change) / row_norms(task.sample.values)
         caution = self.after_a_good_step(state.caution)
-        taken = State(codes, state.residual - change, caution, moved, state.age)
+        # A short step may only be a slow one, so it ends the run only if it follows a leap.
+        resting = (moved <= self.tol) & ~state.resting
+        gap = jnp.where(resting, state.gap, moved)
+        taken = State(codes, state.residual - change, caution, gap, state.age, resting)
         refused = state._replace(caution=state.caution / 2)
         # Swapping atoms back and forth ends only with shorter steps.
         worse = ~same & (row_norms(taken.residual) >= row_norms(state.residual))

@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 from sklearn.decomposition import SparsePCA
 
+from jisrc.core.observed import observe
 from jisrc.dictionary import ksvd, online_learning, sparse_pca
+from jisrc.dictionary.moments import Moments
 
 
 def plant(seed=0, positive=False):
@@ -51,3 +53,34 @@ def test_sparse_pca_reaches_scikit_learns_objective_and_finds_the_supports_under
     assert sparse_pca(rows, 3, alpha=2).objective == pytest.approx(peer.error_[-1], rel=1e-4)
     found = sparse_pca(rows, 3, generator.random(rows.shape) < 0.7, alpha=2)
     np.testing.assert_array_equal(found.loadings != 0, loadings != 0)
+
+
+@pytest.mark.parametrize("positive", [False, True])
+@pytest.mark.parametrize("factor", [0, np.nan, 1e-9], ids=["blank", "missing", "faint"])
+def test_online_learning_recovers_from_a_first_batch_that_says_nothing(factor, positive):
+    atoms, rows, mask = plant(0, positive)
+    rows = 1000 * np.where(mask, rows, np.nan)
+    learner = online_learning(factor * rows[:512], 48, positive=positive, steps=1)
+    found = online_learning(rows, learner)
+    assert np.mean(np.abs(atoms @ found.atoms.T).max(axis=1) > 0.99) >= 0.9
+    usual = online_learning(rows, 48, positive=positive, steps=1).alpha
+    assert found.alpha == usual
+
+
+def test_a_default_alpha_follows_all_rows_so_far_and_a_given_one_stays():
+    rows = plant()[1]
+    learner = online_learning(rows[1:], online_learning(rows[:1], 48, steps=1), steps=1)
+    assert learner.alpha == pytest.approx(np.sqrt(rows.var(axis=0).mean()))
+    assert (
+        online_learning(rows, online_learning(0 * rows, 48, alpha=0.3, steps=1), steps=1).alpha
+        == 0.3
+    )
+
+
+def test_merged_moments_are_those_of_all_rows():
+    _, rows, mask = plant()
+    rows = np.where(mask, rows + np.arange(3000)[:, None], np.nan)
+    rows[:100, 0] = np.nan
+    merged = Moments.of(observe(rows[:100])).merged(Moments.of(observe(rows[100:])))
+    np.testing.assert_allclose(merged.means, np.nanmean(rows, axis=0))
+    np.testing.assert_allclose(merged.deviations, np.nanstd(rows, axis=0))
