@@ -15,6 +15,7 @@ import numpy as np
 from jisrc.core.arrays import Array, check_count, is_traced
 from jisrc.core.linalg import product, safe_ratio
 from jisrc.core.observed import observe_matrix
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.choosing import complete
 from jisrc.lowrank.spectral import LowRank
 from jisrc.recovery.tracing import require_concrete
@@ -67,6 +68,7 @@ def _traced_svd(matrix: Array) -> tuple[Array, Array, Array]:
 
 
 @_traced_svd.defjvp
+@default_settings()
 def _traced_svd_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[tuple, tuple]:
     """JAX's own rule divides by zero values and by the differences of equal ones.
 
@@ -97,6 +99,7 @@ def _traced_basis(columns: Array) -> Array:
 
 
 @_traced_basis.defjvp
+@default_settings()
 def _traced_basis_jvp(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
     """Only the span matters, and that has a derivative even if the columns are dependent."""
     basis = _traced_basis(*primals)
@@ -126,6 +129,7 @@ def _as_low_rank(left: Array, values: Array, right: Array) -> LowRank:
     return LowRank(left, values, right, jnp.where(sound, 0, jnp.inf), converged=sound)
 
 
+@default_settings()
 def truncated_svd(matrix: Any, mask: Any = None, *, rank: int) -> LowRank:
     """The nearest matrix of that `rank`: the survey's (48).
 
@@ -137,6 +141,7 @@ def truncated_svd(matrix: Any, mask: Any = None, *, rank: int) -> LowRank:
     return _as_low_rank(left[:, :rank], values[:rank], right[:rank])
 
 
+@default_settings()
 def randomized_svd(
     matrix: Any, mask: Any = None, *, rank: int, extra: int = 10, steps: int = 4, seed: Any = 0
 ) -> LowRank:

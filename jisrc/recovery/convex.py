@@ -9,6 +9,7 @@ from jisrc.coding.solve import solve
 from jisrc.core.arrays import check_count, check_number, namespace
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed
+from jisrc.core.settings import default_settings
 from jisrc.recovery.homotopy import Bounded, Homotopy, Reweighted, SquareRoot
 from jisrc.recovery.method import DEFAULT_TOL, Recovery, read, recover
 from jisrc.recovery.penalties import ALPHA_SHARE, read_penalty
@@ -22,6 +23,7 @@ def homotopy_limits(
     return tol, steps if max_steps is None else max_steps, float(rounding)
 
 
+@default_settings()
 def lasso(
     atoms: Any,
     samples: Any,

@@ -5,10 +5,12 @@ A least-squares fit on a few atoms is such a code too, with a penalty of zero.
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 
 from jisrc.coding.derivative import as_optimum
 from jisrc.core.arrays import Array
+from jisrc.core.derivatives import defined_where
 from jisrc.core.observed import Observed
 
 NO_DERIVATIVE = (
@@ -23,12 +25,28 @@ class Condition(NamedTuple):
     alpha: Array  # for each sample
     weights: Array = None
 
-    def attach(self, codes: Array, atoms: Array, samples: Observed) -> Array:
-        """The same `codes`, with the derivative that keeps the condition true."""
+    def attach(self, codes: Array, gap: Array, atoms: Array, samples: Observed) -> Array:
+        """The same `codes`, with the derivative that keeps the condition true.
+
+        It is NaN for a sample whose `gap` leaves the support of its Lasso in doubt.
+        """
         if self.weights is None:
-            return as_optimum(codes, atoms, samples, self.alpha, None)
-        scaled = codes * self.weights, atoms / self.weights[:, None]
-        return as_optimum(*scaled, samples, self.alpha, None) / self.weights
+            codes = as_optimum(codes, atoms, samples, self.alpha, None)
+        else:
+            scaled = codes * self.weights, atoms / self.weights[:, None]
+            codes = as_optimum(*scaled, samples, self.alpha, None) / self.weights
+        near = gap <= max(1e-6, jnp.finfo(gap.dtype).eps ** 0.5)
+        return _defined_only(codes, near | ((self.alpha == 0) & (gap < jnp.inf)))
+
+
+@jax.custom_jvp
+def _defined_only(codes: Array, defined: Array) -> Array:
+    return codes
+
+
+@_defined_only.defjvp
+def _defined_only_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return _defined_only(*primals), defined_where(primals[1], tangents[0])
 
 
 def least_squares_condition(samples: Observed) -> Condition:

@@ -18,6 +18,7 @@ from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt
 from jisrc.core.loops import iterate, iterate_batch
 from jisrc.core.observed import Observed
+from jisrc.core.settings import default_settings
 from jisrc.recovery.derivative import NO_DERIVATIVE, Condition
 
 DEFAULT_TOL = 1e-6
@@ -173,6 +174,7 @@ def read(atoms: Any, samples: Any, mask: Any) -> tuple[Dictionary, Observed]:
     return dictionary, observe_for(dictionary, samples, mask)
 
 
+@default_settings()
 def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recovery:
     """Run `method` on samples with any number of batch axes, or none."""
     check_number("tol", method.tol, or_zero=True)
@@ -201,7 +203,7 @@ def _recover_traced(method: Method, dictionary: Dictionary, samples: Observed) -
     if condition is None:
         return _run_traced(*refuse_derivative(NO_DERIVATIVE, inputs))
     found = _run_traced(*jax.lax.stop_gradient(inputs))
-    return found._replace(codes=condition.attach(found.codes, dictionary.atoms, samples))
+    return found._replace(codes=condition.attach(found.codes, found.gap, dictionary.atoms, samples))
 
 
 @jax.jit

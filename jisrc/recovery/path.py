@@ -1,6 +1,7 @@
 """The Lasso's minimisers for all penalties at once."""
 
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,6 +16,7 @@ from jisrc.core.compilation import as_floats, compiled
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
+from jisrc.core.settings import default_settings
 from jisrc.recovery.convex import homotopy_limits
 from jisrc.recovery.homotopy import Homotopy, Knot
 from jisrc.recovery.method import Atoms, Task, read
@@ -35,6 +37,7 @@ class Path(NamedTuple):
     converged: Array
 
 
+@default_settings()
 def lasso_path(
     atoms: Any,
     samples: Any,
@@ -82,14 +85,20 @@ def _trace(method: Homotopy, atoms: Atoms, steps: Array, samples: Observed) -> t
     method = as_floats(method, samples.values.dtype)
     tasks = jax.vmap(method.pose, (None, 0))(atoms, samples)
 
-    @jax.vmap
     def advance(task: Task, knot: Knot) -> Knot:
         return select(knot.going, method.step(atoms, task, knot), knot)
 
-    def step(knots: Knot, _: Array) -> tuple[Knot, tuple]:
-        new = lax.cond(knots.going.any(), advance, lambda _, same: same, tasks, knots)
-        return new, (new.level, tasks.scale * new.codes, knots.going)
+    def walk(advance: Callable, task: Task, start: Knot) -> tuple:
+        """For one sample, or for a batch if `advance` takes one."""
 
-    start = jax.vmap(method.start, (None, 0))(atoms, tasks)
-    end, (alphas, codes, going) = lax.scan(step, start, steps)
-    return alphas.T, codes.swapaxes(0, 1), going.sum(axis=0), ~end.going & ~end.crowded
+        def step(knot: Knot, _: Array) -> tuple[Knot, tuple]:
+            new = lax.cond(knot.going.any(), advance, lambda _, same: same, task, knot)
+            return new, (new.level, task.scale * new.codes, knot.going)
+
+        end, (alphas, codes, going) = lax.scan(step, start, steps)
+        return alphas.T, codes.swapaxes(0, -2), going.sum(axis=0), ~end.going & ~end.crowded
+
+    if method.lanes(len(atoms.rows)) == 1:
+        one = functools.partial(method.step, atoms)
+        return lax.map(lambda task: walk(one, task, method.start(atoms, task)), tasks)
+    return walk(jax.vmap(advance), tasks, jax.vmap(method.start, (None, 0))(atoms, tasks))

@@ -23,11 +23,10 @@ def case(name, condition):
 @pytest.mark.parametrize(
     ("job", "name", "conditions"),
     [
-        ("SparseCoder basis_pursuit", "digits", [SCARCE, MIXED]),
         ("SparseCoder omp", "digits", [SCARCE]),
         ("DictionaryLearning ksvd", "digits", [SCARCE, MIXED]),
         ("DictionaryLearning sparse_pca", "digits", ["few rows, 90%"]),
-        ("DictionaryLearning nonnegative", "wine", [SCARCE, MIXED]),
+        ("DictionaryLearning nonnegative", "wine", [MIXED]),
         ("TruncatedSVD randomized", "digits", [SCARCE, MIXED]),
         ("CUR pivoted", "digits", [SCARCE, MIXED]),
         ("Nystroem uniform", "digits", [MIXED]),

@@ -28,6 +28,8 @@ def atoms(t):
 def coder(name, **settings):
     """The atoms and the samples change together, and a default `alpha` with them."""
     settings |= {"n_nonzero_coefs": 3} if name in FITS else {"tol": 1e-12} if name in LASSOS else {}
+    # `amp` alone is left to hand samples over to `lars`.
+    settings |= {"max_steps": 10**5} if name in ("fista", "ista") else {}
     method = recovery.METHODS[name]
     return lambda t: method(atoms(t), SAMPLES + t * SAMPLES_CHANGE, MASK, **settings).codes
 
@@ -118,3 +120,12 @@ def test_the_gradient_of_a_low_rank_sketch_under_jit_in_float32():
 def test_a_function_that_works_in_numpy_says_so_under_jit():
     with pytest.raises(ValueError, match="ksvd needs concrete arrays"):
         jax.jit(REFUSED["ksvd"])(0.0)
+
+
+def test_codes_short_of_the_minimum_have_no_derivative_and_a_blank_sample_has_zero():
+    def codes(t):
+        return recovery.fista(atoms(t), SAMPLES * [[1], [0]], MASK, tol=1e-12, max_steps=3).codes
+
+    short, blank = jax.jvp(codes, (0.0,), (1.0,))[1]
+    assert np.isnan(short).all()
+    assert not blank.any()
