@@ -120,20 +120,20 @@ class NMF(FactorEstimator):
         options |= {} if self.solver == "auto" else {"solver": self.solver}
         options |= {"labels": y} if self.variant == "constrained" else {}
         options |= self.variant_params or {}
-        found, self.shrinkage_ = fitting.factorise(X, mask, self.tol, self.max_iter, options)
+        found, choice = fitting.factorise(X, mask, self.tol, self.max_iter, options)
         self.embedding_, self.components_, self.n_components_ = *found[:2], len(found.atoms)
         data = self._weighted(X, mask, weights)
         misfit = data.weigh(
             (data.values - found.codes @ found.atoms).astype(float, copy=False) ** 2
         )
         self.reconstruction_err_ = float(np.sqrt(misfit.sum()))
-        self._prior = self._recent = None
+        self.shrinkage_, self._prior, self._recent = choice.strength, None, None
         if self._by_default:
             rows, kept = data.observed(), slice(None)
             if self.variant == "robust":
                 misses = misfit.sum(axis=1) / rows.mask.sum(axis=1).clip(min=1)
                 kept = misses <= 30 * np.quantile(misses, 0.75)
-            self._prior = fit_prior(rows.take(kept), found.codes[kept], found.atoms)
+            self._prior = fit_prior(rows.take(kept), found.codes[kept], found.atoms, choice.error)
         self._note_status(found)
         return self
 

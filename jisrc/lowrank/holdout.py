@@ -8,8 +8,13 @@ MOST_HELD = 100_000
 
 
 def folds(mask: np.ndarray, generator: np.random.Generator) -> list[np.ndarray]:
-    """Disjoint masks, each of which marks a random tenth of the entries that `mask` marks."""
-    seen = np.flatnonzero(mask)
+    """Disjoint masks, each of which marks a random tenth of the entries that `mask` marks.
+
+    Each column keeps its first entry if it can, as nothing can be predicted in an empty column.
+    """
+    spare = mask.copy()
+    spare[mask.argmax(axis=0), np.arange(mask.shape[1])] = False
+    seen = np.flatnonzero(spare if spare.any() else mask)
     size = min(-(-len(seen) // 10), MOST_HELD)
     count = min(-(-ENOUGH_HELD // size), MOST_FOLDS, len(seen) // size)
     held = np.zeros((count, mask.size), bool)

@@ -120,7 +120,7 @@ def separate_table(
     # The offsets add nothing to the rank if they lie in the others' span, within their own error.
     slack = min(30 * tol, 1e-3) * np.linalg.norm(codes) + 1e-13 * values[0]
     if noise:
-        slack += noise.level * fit.size**0.5 * min(0.1, 3 / data.mask.sum(axis=0).mean() ** 0.5)
+        slack += noise.level * fit.size**0.5 * min(0.25, 2 / data.mask.sum(axis=0).mean() ** 0.5)
     count = min(len(values) - int(values[-1] <= slack), rank or len(values))
     left, right = left[:, :count] * values[:count], right[:count]
     matrix = left @ right * units.scales

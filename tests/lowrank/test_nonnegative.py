@@ -6,14 +6,21 @@ from sklearn.decomposition import NMF
 
 from jisrc.core.compilation import as_floats
 from jisrc.lowrank import nmf
-from jisrc.lowrank.nonnegative.fitting import pose
+from jisrc.lowrank.nonnegative.posing import pose
 from tests.lowrank.planted import SMALL, plant, relative
 
 PENALTIES = {"alpha_W": 0.01, "alpha_H": 0.02, "l1_ratio": 0.5}
+SHRUNK = [
+    *({"solver": solver} for solver in ("hals", "anls")),
+    {"beta_loss": 1},
+    {"variant": "orthogonal"},
+    {"variant": "symmetric", "weighted": True},
+]
 MASKED = [
     *({"solver": solver} | PENALTIES for solver in ("hals", "anls", "mu")),
     *({"beta_loss": beta} for beta in ("kullback-leibler", "itakura-saito", 0.5, 3)),
     {"beta_loss": 1} | PENALTIES,
+    *({"shrinkage": 0.1} | more for more in SHRUNK),
     {"weights": np.linspace(0, 3, SMALL[1])},
     *({"variant": name} for name in ("semi", "robust", "graph", "orthogonal", "symmetric")),
     {"variant": "orthogonal", "beta_loss": 1},
@@ -104,3 +111,52 @@ def test_what_a_variant_cannot_do_is_refused(change, settings, message):
     matrix[0, 0] = change
     with pytest.raises(ValueError, match=message):
         nmf(matrix, rank=2, **settings)
+
+
+def hidden_error(fit, rows, mask):
+    """The error on the hidden entries, over that of the column means."""
+    means = np.sum(rows * mask, axis=0) / mask.sum(axis=0)
+    return np.linalg.norm((fit - rows)[~mask]) / np.linalg.norm((means - rows)[~mask])
+
+
+@pytest.mark.parametrize("settings", [{}, {"beta_loss": 1}], ids=str)
+def test_the_holes_of_digits_are_filled_better_than_by_the_means_and_within_range(settings):
+    rows = load_digits().data[:150] / 16
+    mask = np.random.default_rng(0).random(rows.shape) < 0.4
+    chosen, none = (nmf(rows, mask, rank=10, **settings | more) for more in ({}, {"alpha_W": 0}))
+    assert chosen.converged
+    assert hidden_error(chosen.codes @ chosen.atoms, rows, mask) < 1
+    assert (chosen.codes @ chosen.atoms).max() < 2
+    assert hidden_error(none.codes @ none.atoms, rows, mask) > 1
+
+
+def test_strong_shrinkage_leaves_the_column_means():
+    matrix, mask = plant(positive=True)
+    found = nmf(matrix, mask, rank=2, shrinkage=1e3, tol=1e-9)
+    means = np.sum(matrix * mask, axis=0) / mask.sum(axis=0)
+    np.testing.assert_allclose(found.codes @ found.atoms, np.tile(means, (SMALL[0], 1)), rtol=0.02)
+
+
+@pytest.mark.parametrize("settings", [{}, {"beta_loss": 1}], ids=str)
+def test_a_planted_matrix_is_recovered_although_a_penalty_is_chosen(settings):
+    matrix, mask = plant(positive=True)
+    found = nmf(matrix, mask, rank=2, **settings)
+    np.testing.assert_allclose(found.codes @ found.atoms, matrix, atol=1e-3)
+
+
+def test_complete_data_gets_no_penalty():
+    matrix = plant(rank=5, positive=True)[0]
+    np.testing.assert_array_equal(nmf(matrix, rank=2).atoms, nmf(matrix, rank=2, alpha_W=0).atoms)
+
+
+@pytest.mark.parametrize("name", ["matrix", "weights", "alpha_W", "shrinkage", "strength"])
+def test_a_derivative_is_refused(name):
+    matrix = plant(positive=True)[0]
+    given = {"matrix": matrix, "weights": matrix, "alpha_W": 0.1, "shrinkage": 0.1, "strength": 1.0}
+
+    def total(value):
+        return nmf(**given | {name: value}, rank=2, variant="orthogonal").codes.sum()
+
+    for derivative in jax.grad(total), lambda value: jax.jvp(total, (value,), (value,)):
+        with pytest.raises(NotImplementedError, match="nmf has no derivative"):
+            derivative(given[name])

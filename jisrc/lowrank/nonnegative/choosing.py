@@ -32,6 +32,11 @@ class Trial(NamedTuple):
     typical: float  # the median squared error over the column's variance
 
 
+class Choice(NamedTuple):
+    strength: Any
+    error: float = 0.0  # the variance of a held-out entry's error over its column's, if measured
+
+
 def search(attempt: Attempt, start: Any, data: Weighted, held: Places, trust: Any = 1) -> Trial:
     """Go from a middling strength to weaker ones while they help, or else to stronger ones.
 
@@ -52,7 +57,7 @@ def search(attempt: Attempt, start: Any, data: Weighted, held: Places, trust: An
     for _ in range(WEAKER):
         before, trial = trial, tried(trial.strength / RATIO, trial.factors)
         if trial.typical <= EXACT:
-            return trial._replace(strength=0.0)
+            return trial._replace(strength=0.0, typical=0.0)
         if improves(trial.losses, best.losses):
             best = trial
         elif trial.typical > before.typical / 2 and (
@@ -69,7 +74,7 @@ def search(attempt: Attempt, start: Any, data: Weighted, held: Places, trust: An
 
 def choose_for_fit(
     model: Any, dtype: Any, max_steps: int, options: dict[str, Any]
-) -> tuple[float, Factors]:
+) -> tuple[Choice, Factors]:
     """The best strength for `model`, which `pose` made of `options`, and factors to go on from."""
     data, variant = model.data, options.get("variant")
     seen = data.weights > 0
@@ -95,7 +100,8 @@ def choose_for_fit(
     everywhere = tuple(np.hstack(places))
     trust = _row_trust(data)[everywhere[0]] if variant == "robust" else 1
     best = search(attempt, starts, data, everywhere, trust)
-    return best.strength, jax.device_get(best.factors[0])
+    # The median of a squared standard normal is 0.455.
+    return Choice(best.strength, best.typical / 0.455), jax.device_get(best.factors[0])
 
 
 def _row_trust(data: Weighted) -> np.ndarray:

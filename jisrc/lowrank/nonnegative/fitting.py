@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import Array, check_count, check_number, is_traced
+from jisrc.core.arrays import Array, check_count, check_number, is_traced, real_array
 from jisrc.core.compilation import as_floats, compiled, eagerly, place
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.observed import observe_matrix
-from jisrc.lowrank.nonnegative.choosing import choose_for_fit, with_strength
+from jisrc.lowrank.nonnegative.choosing import Choice, choose_for_fit, with_strength
 from jisrc.lowrank.nonnegative.coordinates import sweep
 from jisrc.lowrank.nonnegative.model import Weighted, descend, finish
 from jisrc.lowrank.nonnegative.posing import elastic, pose
@@ -61,7 +61,7 @@ def nmf(
         options: `weights` for each entry, `seed`, `shrinkage`, the settings of the estimator `NMF`
             that have scikit-learn's names, `variant`, and the variant's own.
 
-    >>> found = nmf([[1.0, 2.0], [2.0, 4.0], [3.0, np.nan]], rank=1, alpha_W=0)
+    >>> found = nmf([[1.0, 2.0], [2.0, 4.0], [3.0, np.nan]], rank=1)
     >>> (found.codes @ found.atoms).round(3)[2]
     array([3., 6.])
     """
@@ -70,8 +70,8 @@ def nmf(
 
 def factorise(
     matrix: Any, mask: Any, tol: Any, max_steps: Any, options: dict[str, Any]
-) -> tuple[Factorisation, Any]:
-    """The answer of `nmf`, and the strength of the shrinkage that was given or chosen."""
+) -> tuple[Factorisation, Choice]:
+    """The answer of `nmf`, and the shrinkage that was given or chosen."""
     check_number("tol", tol, or_zero=True)
     check_count("max_steps", max_steps)
     options = {name: x for name, x in options.items() if name not in PENALTIES or x is not None}
@@ -79,22 +79,27 @@ def factorise(
         matrix, mask, tol, options = refuse_derivative("nmf has no derivative.", inputs)
     data = observe_matrix(matrix, mask, "matrix")
     choosing = not set(PENALTIES) & set(options) and not is_traced(data, tol, max_steps, options)
-    choosing = choosing and not (data.mask.all() and np.all(_weights(options)))
+    if choosing and data.mask.all():
+        choosing = (given := options.get("weights")) is not None and not real_array(
+            "weights", given
+        ).all()
     options |= {"shrinkage": 0.0} if choosing else {}
     model, factors, unit = pose(*data, **options)
     values, weights = model.data  # type: ignore[attr-defined]
-    strength, variant = options.get("shrinkage", 0.0), options.get("variant")
+    choice, variant = Choice(options.get("shrinkage", 0.0)), options.get("variant")
     # Projective atoms make the codes from the rows, and so they have no unit.
     on_codes, on_atoms = (unit, 1) if variant == "projective" else (unit**0.5,) * 2
     if is_traced(model, tol, max_steps):
         model, factors = as_floats((model, factors), jnp.result_type(values))
         factors, gap, steps = descend(model, factors, tol, max_steps, 0.0)
         codes, atoms = finish(model, factors)[0]
-        return Factorisation(codes.T * on_codes, atoms * on_atoms, gap, steps, gap <= tol), strength
+        return Factorisation(codes.T * on_codes, atoms * on_atoms, gap, steps, gap <= tol), choice
     steps, size, dtypes = 0, 0.0, [np.float32, np.float64][values.size < LARGE :]
     if choosing and values.any():
-        strength, factors = choose_for_fit(model, dtypes[0], int(max_steps), options)
-        model, size = with_strength(model, strength), 0.01 * values.size
+        choice, warm = choose_for_fit(model, dtypes[0], int(max_steps), options)
+        # A trial that saw only zeros in a row or a column has left it where it could not move.
+        factors = jax.tree.map(lambda new, old: np.where(new.any(axis=0), new, old), warm, factors)
+        model, size = with_strength(model, choice.strength), 0.01 * values.size
     for dtype in dtypes:
         with eagerly(dtype):
             placed, factors = place(jax.tree.map(np.asarray, (model, factors)), dtype)
@@ -113,11 +118,7 @@ def factorise(
             seen = weights.any(axis=1)
             codes = np.where(seen, codes, codes[:, seen].mean(axis=1, keepdims=True))
     codes, atoms = codes.T.astype(values.dtype) * on_codes, atoms.astype(values.dtype) * on_atoms
-    return Factorisation(codes, atoms, float(gap), steps, float(gap) <= tol), strength
-
-
-def _weights(options: dict[str, Any]) -> Any:
-    return 1 if options.get("weights") is None else np.asarray(options["weights"])
+    return Factorisation(codes, atoms, float(gap), steps, float(gap) <= tol), choice
 
 
 class Sums(NamedTuple):
@@ -145,7 +146,10 @@ def learn_more(
 
     `ridges` adds a weight, for each row seen, on each atom's squared norm.
     """
-    fit, sums = codes @ atoms, sums or Sums(np.zeros(1), np.zeros(1), 0, 0)
+    sums = sums or Sums(np.zeros((len(atoms),) * 2), np.zeros(atoms.shape), 0, 0)
+    if data.weights is not None and not alpha:
+        atoms, sums = _with_new_columns(atoms, sums, data, codes)
+    fit = codes @ atoms
     top = 1 if data.weights is None else data.weights.max() or 1
     memory, target = (
         (sums.batches / (sums.batches + 1)) ** 8,
@@ -158,6 +162,15 @@ def learn_more(
         atoms = _sweep(atoms.astype(float), gram, cross, penalty)
     atoms, sums = np.array(atoms), Sums(gram, cross, rows, sums.batches + 1)
     return (atoms, sums) if alpha else _revived(atoms, sums, data.weigh(data.values - fit) / top)
+
+
+def _with_new_columns(
+    atoms: np.ndarray, sums: Sums, data: Weighted, codes: np.ndarray
+) -> tuple[np.ndarray, Sums]:
+    """A column with no value so far starts at its mean, as holes filled with 0 hold it down."""
+    profile, means = atoms.mean(axis=1), data.observed().column_means() * ~atoms.any(axis=0)
+    new = np.outer(profile, means) / (codes.mean(axis=0) @ profile or np.inf)
+    return atoms + new, sums._replace(cross=sums.cross + sums.gram @ new)
 
 
 def _revived(atoms: np.ndarray, sums: Sums, residual: np.ndarray) -> tuple[np.ndarray, Sums]:

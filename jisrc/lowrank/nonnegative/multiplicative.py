@@ -58,7 +58,7 @@ def pulls(data: Weighted, own: Array, other: Array, beta: float) -> tuple[Array,
 class Multiplicative(Model):
     """Lee and Seung's (2001) rule, the survey's (35), for any β (Févotte and Idier, 2011).
 
-    `degree` is the highest in a penalty.
+    `degree` is the highest in a penalty. With `lifting`, entries near zero are helped back up.
     """
 
     data: Weighted
@@ -68,6 +68,7 @@ class Multiplicative(Model):
     degree: int = static(1)
     extra: Any = None
     shrinkage: Shrinkage | None = None
+    lifting: bool = static(False)
 
     @property
     def power(self) -> float:
@@ -90,8 +91,8 @@ class Multiplicative(Model):
         return up, down
 
     def lift(self, own: Array, other: Array) -> Array:
-        """For each entry of `own`, what adds a thousandth to the fit. Only holes call for it."""
-        if self.data.weights is None:
+        """For each entry of `own`, what adds a thousandth to the fit."""
+        if not self.lifting:
             return None
         sizes = other.mean(axis=1, keepdims=True)
         return 1e-3 * safe_ratio(sizes.T @ own, sizes + 1e-3 * sizes.max())

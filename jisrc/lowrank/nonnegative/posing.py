@@ -64,8 +64,8 @@ def pose(
     variant: str = "plain",
     weights: Any = None,
     beta_loss: Any = "frobenius",
-    alpha_W: Any = 0.0,
-    alpha_H: Any = 0.0,
+    alpha_W: Any = None,
+    alpha_H: Any = None,
     shrinkage: Any = None,
     l1_ratio: Any = 0.0,
     init: str = "nndsvd",
@@ -74,6 +74,8 @@ def pose(
 ) -> tuple[Model, Factors, Array]:
     """The model for `nmf`'s arguments, its first unknowns, and by what the data was divided."""
     check_count("rank", rank)
+    by_default = alpha_W is None and alpha_H is None
+    alpha_W, alpha_H = (0.0 if alpha is None else alpha for alpha in (alpha_W, alpha_H))
     for name, value, choices in ("variant", variant, VARIANTS), ("init", init, STARTS):
         if value not in choices:
             raise ValueError(f"{name} must be one of {', '.join(choices)}, got {value!r}")
@@ -100,6 +102,7 @@ def pose(
     if shrinkage is not None:
         curvature = 1.0 if beta == 2 else data.column_means().clip(min=1e-6) ** (beta - 2)
         shrinkage = Shrinkage(as_float("shrinkage", shrinkage, or_zero=True), curvature)
-    weighted = Weighted(data.values, weights)
-    setup = Setup(weighted, data, start(data), start, (on_codes, on_atoms), beta, shrinkage)
+    # Holes make factors sink to zero early. A given penalty may be meant to keep them there.
+    rest = (on_codes, on_atoms), beta, shrinkage, by_default and weights is not None
+    setup = Setup(Weighted(data.values, weights), data, start(data), start, *rest)
     return *VARIANTS[variant](setup, **settings), unit

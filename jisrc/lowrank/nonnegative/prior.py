@@ -58,12 +58,15 @@ class CodePrior(NamedTuple):
         return float(NOISES[best]), float(np.mean(abs(misses[rows.mask]).clip(max=3) ** 2))
 
 
-def fit_prior(rows: Observed, codes: np.ndarray, atoms: np.ndarray) -> CodePrior | None:
+def fit_prior(
+    rows: Observed, codes: np.ndarray, atoms: np.ndarray, least_error: float = 0.0
+) -> CodePrior | None:
     """The prior for `rows` ≈ `codes` @ `atoms`, or None if nothing is observed.
 
     The noise is measured on rows that the covariance has not seen. A covariance from few entries
     is itself uncertain, so a multiple of the error of prediction is added, which falls as the
-    columns get more entries. Both are zero for data that has the rank of the fit.
+    columns get more entries. Both are zero for data that has the rank of the fit. The atoms have
+    seen all rows, so the error may look too small, and counts as `least_error` at least.
     """
     order = np.random.default_rng(0).permutation(np.flatnonzero(rows.mask.any(axis=1)))[:MOST_ROWS]
     if not len(order):
@@ -81,4 +84,6 @@ def fit_prior(rows: Observed, codes: np.ndarray, atoms: np.ndarray) -> CodePrior
     if not (held := min(len(codes) // 4, MOST_HELD_ROWS)):
         return gaussian(codes)
     noise, error = gaussian(codes[held:]).judged_on(rows.take(slice(held)))
-    return gaussian(codes)._replace(noise=noise + error * min(100 / rows.mask.sum(0).mean(), 3))
+    return gaussian(codes)._replace(
+        noise=noise + max(error, least_error) * min(100 / rows.mask.sum(0).mean(), 3)
+    )

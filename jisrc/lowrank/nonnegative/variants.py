@@ -25,6 +25,8 @@ BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
 SOLVERS = ("auto", "hals", "anls", "mu")
 # With under this share observed, filling the holes makes the steps of HALS too short.
 FEWEST_FOR_HALS = 0.15
+# Shrinkage helps HALS enough that it wins from this rank on, as ANLS costs the rank's square.
+MOST_FOR_ANLS = 24
 MOST_CONVEX_ROWS = 20_000
 
 
@@ -38,11 +40,13 @@ class Setup(NamedTuple):
     penalties: tuple[Elastic, Elastic]
     beta: float
     shrinkage: Shrinkage | None
+    lifting: bool
 
     def multiplicative(self, kind: type, degree: int = 1, extra: Any = None) -> Model:
         ridged = any(is_traced(each.l2) or each.l2 > 0 for each in self.penalties)
         degree = max(degree, 1 + (ridged or self.shrinkage is not None))
-        return kind(self.data, *self.penalties, self.beta, degree, extra, self.shrinkage)
+        rest = self.beta, degree, extra, self.shrinkage, self.lifting
+        return kind(self.data, *self.penalties, *rest)
 
     def only_squares(self, name: str, penalties: bool = True) -> None:
         if self.beta != 2:
@@ -70,6 +74,7 @@ def plain(setup: Setup, *, solver: str = "auto") -> Built:
         raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, got {solver!r}")
     if solver == "auto":
         scant = not is_traced(setup.data) and setup.data.weigh(np.ones(1)).mean() < FEWEST_FOR_HALS
+        scant &= setup.shrinkage is None or len(setup.start.codes) <= MOST_FOR_ANLS
         solver = "mu" if setup.beta != 2 else "anls" if scant else "hals"
     if solver == "mu":
         return setup.multiplicative(Multiplicative), setup.start
