@@ -147,11 +147,14 @@ class MaskedEstimator(RowReader):
             )
         return results
 
+    def _model_view(self, samples: Observed) -> tuple[np.ndarray, ...]:
+        return self.model_.estimate(samples, self._limits)
+
     def _estimate(self, X: Any, finish: Callable[[Observed, np.ndarray], np.ndarray]) -> np.ndarray:
         """`finish` gets each block of samples, and all their entries as the model sees them."""
 
         def work(samples: Observed) -> tuple[np.ndarray, np.ndarray]:
-            estimate, gap = self.model_.estimate(samples, self._limits)
+            estimate, gap = self._model_view(samples)
             return finish(samples, estimate), gap
 
         return self._in_blocks(X, work)[0]

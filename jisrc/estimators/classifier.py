@@ -8,7 +8,7 @@ from sklearn.utils._param_validation import Interval, StrOptions
 
 from jisrc.coding.robust import DEFAULT_TAUS, check_loss
 from jisrc.coding.solve import DEFAULT_TOL
-from jisrc.core.observed import observe
+from jisrc.core.observed import Observed, observe
 from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
@@ -16,7 +16,7 @@ from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.decision import RULES
 from jisrc.recognition.kernel import NEIGHBOURS
 from jisrc.recognition.model import Classifier, Form
-from jisrc.recognition.scaling import common_scale, in_one_unit, unit_ranges
+from jisrc.recognition.scaling import FEWEST_PIXELS, common_scale, in_one_unit, unit_ranges
 from jisrc.recovery import METHODS, by_name
 
 
@@ -50,6 +50,7 @@ class ISRCClassifier(MaskedClassifier):
         scale: Whether to map each feature's range to [0, 1] first, so that units change nothing.
             One with a long tail has its log taken. "auto" does so unless there are 64 or more
             features of like size, such as pixels or a spectrum, which the paper leaves as they are.
+            It also completes a table's rows, and rows with under 64 entries, as the imputer does.
         normalize: Whether to scale each row to unit norm, as judged from its observed entries.
         temperature: Of the softmax that makes probabilities of the scores. It is not calibrated.
         reject_below: `predict` gives `reject_label` where the highest probability is under this.
@@ -148,9 +149,14 @@ class ISRCClassifier(MaskedClassifier):
             self.delta,
             self.refits,
             warp,
-            filling_warp=warp if form.linear else warp_for_filling(given, warp),
+            filling_warp=warp_for_filling(given, warp),
         )
         return self
+
+    def _model_view(self, samples: Observed) -> tuple[np.ndarray, ...]:
+        # Codes follow a few entries so closely that they would fill the rest worse than the means.
+        fewest = np.inf if self.model_.scale else FEWEST_PIXELS
+        return self.model_.estimate(samples, self._limits, fewest if self.scale == "auto" else 0)
 
     def _form(self) -> Form:
         sparse = self.penalty == "l1"

@@ -153,22 +153,36 @@ class Classifier(Training):
                 whole[rows[clearer]] = part[clearer]
         return verdict
 
-    def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, ...]:
-        """All entries as the model sees them, and each sample's duality gap."""
+    def estimate(
+        self, samples: Observed, limits: Limits, fewest: float = 0
+    ) -> tuple[np.ndarray, ...]:
+        """All entries as the model sees them, and each sample's duality gap.
+
+        The paper's form rebuilds a sample from its codes if it has `fewest` usable entries or more.
+        """
         form = self.forms[0]
         if not form.linear and self.loss == "squared":
             return self.complete(samples, Recipe(), limits)
         verdict = self.judge(samples, limits)
         trusted = Observed(samples.values * verdict.trusted, verdict.trusted)
-        if not form.linear:
-            return self.complete(trusted, Recipe(), limits)
-        trusted, ranges = self.warp.apply(trusted), unit_ranges(self.warped)
-        fit = self.coder(True, form.normalize).rebuild(self.scaling.apply(trusted), verdict.codes)
+        few = (trusted.mask.sum(axis=1) < fewest) | (not form.linear)
+        if few.all():
+            fit, gap = self.complete(trusted, Recipe(), limits)
+            return fit, np.maximum(gap, verdict.gap)
+        fit, gap = self._rebuild(trusted, verdict.codes), verdict.gap
+        if few.any():
+            fit[few], gap[few] = self.complete(trusted.take(few), Recipe(), limits)
+        return fit, gap
+
+    def _rebuild(self, samples: Observed, codes: np.ndarray) -> np.ndarray:
+        """The fit of the paper's form's `codes`, within reach of the training ranges."""
+        samples, ranges = self.warp.apply(samples), unit_ranges(self.warped)
+        fit = self.coder(True, self.forms[0].normalize).rebuild(self.scaling.apply(samples), codes)
         fit = ranges.apply_to_rows(self.scaling.undo(fit))
         means = ranges.apply_to_rows(self.warped).mean(axis=0)
-        fit = np.where(trusted.mask.any(axis=1)[:, None], fit, means)
-        fit = ranges.undo(within_reach(fit, ranges.apply(trusted), Recipe.reach))
-        return self.warp.undo(fit, trusted), verdict.gap
+        fit = np.where(samples.mask.any(axis=1)[:, None], fit, means)
+        fit = ranges.undo(within_reach(fit, ranges.apply(samples), Recipe.reach))
+        return self.warp.undo(fit, samples)
 
     def _judge_robustly(self, samples: Observed, loss: str, limits: Limits) -> Verdict:
         """The paper's form takes the robust loss, and the forms then get the entries it trusts."""
