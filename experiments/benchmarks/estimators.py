@@ -55,7 +55,7 @@ def time_absolute(folder, count=32, peers=2):
     (own, solution), (peer, minima) = race(
         lambda: jisrc.solve(atoms, samples, loss="absolute"),
         lambda: [highs(sample) for sample in samples[:peers]],
-        repeats=1,
+        repeats=2,
     )
     objectives = np.abs(solution.codes).sum(axis=1) + np.abs(solution.noise).sum(axis=1)
     excess = (objectives[:peers] / minima - 1).max()

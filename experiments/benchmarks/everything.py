@@ -16,7 +16,7 @@ import numpy as np
 import jisrc
 from experiments.benchmarks.counterparts import COUNTERPARTS
 from experiments.benchmarks.planted import ATOMS, RANK, Data
-from experiments.benchmarks.reporting import timed
+from experiments.benchmarks.reporting import fastest, timed
 from jisrc import dictionary, estimators, lowrank, recovery, tuning
 
 
@@ -113,7 +113,7 @@ def main():
         flags = [getattr(getattr(r, "low", r), "converged", True) for r in results]
         remark = "" if all(map(np.all, flags)) else " (not all converged)"
         title, call = COUNTERPARTS.get(name, ("", None))
-        theirs = [timed(call, data)[1] for data in (small, small, large) if call][1:]
+        theirs = [fastest(call, data)[1] for data in (small, large) if call]
         own, other = (
             " / ".join(f"{float(f'{s:.2g}'):g}" for s in row) for row in (seconds, theirs)
         )

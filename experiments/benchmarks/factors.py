@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from experiments import data
 from experiments.benchmarks.problems import race
-from experiments.benchmarks.reporting import run_parts, timed, versus
+from experiments.benchmarks.reporting import fastest, run_parts, timed, versus
 from experiments.published import relative
 from jisrc import lowrank
 from jisrc.estimators import NMF, Nystroem
@@ -31,7 +31,7 @@ def nmf(folder, rank=40):
     for name in SETS:
         rows = load(folder, name)
         holed = np.where(np.random.default_rng(0).random(rows.shape) < 0.7, rows, np.nan)
-        known, peer = timed(decomposition.NMF(rank, random_state=0).fit, rows)
+        known, peer = fastest(decomposition.NMF(rank, random_state=0).fit, rows)
         for steps in 20, 30, 40, 60, 80, 120, 200, 400:
             found, own = timed(NMF(rank, max_iter=steps).fit, rows)
             if found.reconstruction_err_ <= known.reconstruction_err_:

@@ -35,11 +35,15 @@ def spams_lasso(cell):
     return run
 
 
-def estimator_loop(cell, make):
-    """Fit `make(alpha)`, a scikit-learn regressor, to each sample's observed entries."""
+def estimator_loop(cell, make, scale=1.0):
+    """Fit `make(alpha)`, a scikit-learn regressor, to each sample's observed entries.
+
+    The sample and the penalty are multiplied by `scale`, as LARS has a fixed tolerance on both.
+    """
 
     def fit(sample, seen):
-        return make(1 / (2 * cell.tau * seen.sum())).fit(cell.atoms[:, seen].T, sample[seen]).coef_
+        model = make(scale / (2 * cell.tau * seen.sum()))
+        return model.fit(cell.atoms[:, seen].T, scale * sample[seen]).coef_ / scale
 
     return lambda: np.array(list(map(fit, cell.samples, cell.mask)))
 

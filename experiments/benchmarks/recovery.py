@@ -13,7 +13,7 @@ from sklearn.feature_extraction.image import extract_patches_2d
 
 from experiments import data
 from experiments.benchmarks.problems import race
-from experiments.benchmarks.reporting import run_parts, timed, versus
+from experiments.benchmarks.reporting import fastest, run_parts, timed, versus
 from jisrc import recovery
 from jisrc.dictionary import online_learning
 from jisrc.dictionary.atoms import unit_rows
@@ -46,7 +46,7 @@ def omp_on(title, atoms, samples, count):
         repeats=2,
     )
     results.append(
-        timed(sparse_encode, samples, atoms, algorithm="omp", n_nonzero_coefs=count)[::-1]
+        fastest(sparse_encode, samples, atoms, algorithm="omp", n_nonzero_coefs=count)[::-1]
     )
     for name, ours, theirs in [
         ("masked, SPAMS", 0, 1),
@@ -75,13 +75,14 @@ def dictionary_on(title, rows, count, alpha, steps):
         codes = spams.lasso(held.T, np.asfortranarray(atoms.T), lambda1=alpha).toarray().T
         return (np.sum((held - codes @ atoms) ** 2) / 2 + alpha * np.abs(codes).sum()) / len(held)
 
-    known, peer = timed(spams.trainDL, rows.T, K=count, lambda1=alpha, iter=steps, verbose=False)
+    known, peer = fastest(spams.trainDL, rows.T, K=count, lambda1=alpha, iter=steps, verbose=False)
     goal, learn = objective(known.T), functools.partial(online_learning, rows, count, alpha=alpha)
     learn(steps=1)
     for share in 0.5, 0.75, 1, 1.5, 2, 3:
         found, own = timed(learn, steps=int(share * steps))
         if (reached := objective(found.atoms)) <= goal:
             break
+    own = min(own, timed(learn, steps=int(share * steps))[1])
     return versus(title, own, peer, f"objective {reached:.5f} against {goal:.5f}")
 
 

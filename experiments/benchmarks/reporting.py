@@ -22,5 +22,13 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.perf_counter() - start
 
 
+def fastest(function, *arguments, **options):
+    """The result and the least seconds of two calls, or of up to seven if they are short."""
+    runs = [timed(function, *arguments, **options)]
+    while len(runs) < 2 or (len(runs) < 7 and sum(seconds for _, seconds in runs) < 0.5):
+        runs.append(timed(function, *arguments, **options))
+    return min(runs, key=lambda run: run[1])
+
+
 def versus(title, own, peer, quality):
     return f"{title}: {own:.3f} s against {peer:.3f} s, {peer / own:.2f}×; {quality}"

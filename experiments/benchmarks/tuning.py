@@ -13,7 +13,7 @@ import jisrc
 from experiments import data
 from experiments.benchmarks.peers import spams_lasso
 from experiments.benchmarks.problems import Cell
-from experiments.benchmarks.reporting import timed
+from experiments.benchmarks.reporting import fastest, timed
 from experiments.command import show
 from jisrc import tuning
 from jisrc.tuning.sweeps import SHARES
@@ -60,7 +60,7 @@ def spams_sweep(rows, labels):
         train, test = data.split("orl_64", labels, generator)
         for p in SHARES:
             mask = data.counted_masks(rows[test].shape, p, generator)
-            seconds += timed(spams_lasso(Cell(rows[train], rows[test] * mask, mask, 1e3)))[1]
+            seconds += fastest(spams_lasso(Cell(rows[train], rows[test] * mask, mask, 1e3)))[1]
     return seconds
 
 

@@ -82,7 +82,10 @@ def other_peers(path, count):
         "SPAMS": peers.spams_lasso(cell),
         "FISTA under vmap": peers.fista(cell, judge),
         "the paper's Algorithm 1": lambda: jisrc.solve(*cell, solver=jisrc.PaperADMM()).codes,
-    } | {name: peers.estimator_loop(few, make) for name, make in estimators.items()}
+    } | {
+        name: peers.estimator_loop(few, make, 1e4 if "Lars" in name else 1)
+        for name, make in estimators.items()
+    }
     with warnings.catch_warnings(action="ignore"):
         results = race(*runs.values(), repeats=2)
     for name, (seconds, codes) in zip(runs, results, strict=True):
