@@ -74,4 +74,5 @@ def complete_rows(rows: Any, name: str = "rows") -> Array:
     if not array.size:
         raise ValueError(f"{name} has shape {array.shape}, but it needs a row and a feature")
     check_finite(name, array, f"{name} must be complete and finite")
-    return array
+    # A traced infinity cannot be refused, and LAPACK's SVD never returns from one. NaN is safe.
+    return jnp.where(jnp.isinf(array), jnp.nan, array) if is_traced(array) else array

@@ -95,7 +95,7 @@ def test_two_classes_with_like_fields_never_share_a_compiled_program():
 
 def test_overlapping_scopes_leave_the_blas_threads_as_they_were():
     def threads():
-        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
 
     entered, may_leave = threading.Event(), threading.Event()
 
@@ -105,13 +105,14 @@ def test_overlapping_scopes_leave_the_blas_threads_as_they_were():
             may_leave.wait(60)
 
     with small_lapack():
-        if not threads():
-            pytest.skip("this BLAS has no threads to limit")
+        pass  # This loads the libraries.
     with threadpool_limits(2, "blas"):
+        if 2 not in (before := threads()):
+            pytest.skip("this BLAS has no threads to limit")
         with small_lapack():
             (other := threading.Thread(target=later)).start()
             assert entered.wait(60)
             meanwhile = threads()
         may_leave.set()
         other.join()
-        assert (meanwhile, threads()) == ({1}, {2})
+        assert (set(meanwhile), threads()) == ({1}, before)

@@ -86,3 +86,8 @@ def test_a_traced_mask_with_fractions_does_not_converge(method):
     found = jax.jit(lambda mask: method(np.float32(ATOMS), np.float32(SAMPLES), mask))(mask)
     assert found.converged.tolist() == [False] * 3 + [True] * 5
     assert not found.codes[:3].any()
+
+
+def test_a_traced_infinity_in_the_atoms_becomes_nan_which_an_svd_returns_from():
+    atoms = jax.jit(jisrc.prepare)(np.float32([[1, np.inf], [-np.inf, 0]])).atoms
+    np.testing.assert_array_equal(atoms, [[1, np.nan], [np.nan, 0]])
