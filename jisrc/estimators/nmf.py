@@ -12,6 +12,7 @@ from jisrc.core.observed import Observed
 from jisrc.estimators.base import COUNT, NOT_NEGATIVE
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank.nonnegative import fitting
+from jisrc.lowrank.nonnegative.choosing import row_trust
 from jisrc.lowrank.nonnegative.coding import nonnegative_codes
 from jisrc.lowrank.nonnegative.model import Weighted
 from jisrc.lowrank.nonnegative.posing import read_beta, read_weighted
@@ -129,10 +130,8 @@ class NMF(FactorEstimator):
         self.reconstruction_err_ = float(np.sqrt(misfit.sum()))
         self.shrinkage_, self._prior, self._recent = choice.strength, None, None
         if self._by_default:
-            rows, kept = data.observed(), slice(None)
-            if self.variant == "robust":
-                misses = misfit.sum(axis=1) / rows.mask.sum(axis=1).clip(min=1)
-                kept = misses <= 30 * np.quantile(misses, 0.75)
+            rows = data.observed()
+            kept = row_trust(data) > 0.2 if self.variant == "robust" else slice(None)
             self._prior = fit_prior(rows.take(kept), found.codes[kept], found.atoms, choice.error)
         self._note_status(found)
         return self

@@ -31,6 +31,12 @@ def test_too_few_entries_fall_back_to_the_column_means(name):
     assert score.error < 1.05 * score.trivial
 
 
+@pytest.mark.parametrize(("name", "variant"), [("iris", "robust"), ("breast_cancer", "semi")])
+def test_empty_rows_and_columns_with_one_entry_do_not_mislead(name, variant):
+    score = JOBS[f"NMF, {variant}"](make_case(*read_set(name), 40, 0.1))
+    assert score.error < 1.05 * score.trivial
+
+
 def test_a_model_of_whole_rows_completes_thin_ones_and_gives_an_empty_one_the_means():
     case = make_case(*read_set("digits"), 40, 0.1)
     score = JOBS["NMF, whole training rows"](case)

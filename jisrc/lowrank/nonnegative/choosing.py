@@ -98,17 +98,19 @@ def choose_for_fit(
         return np.concatenate(fits), ends
 
     everywhere = tuple(np.hstack(places))
-    trust = _row_trust(data)[everywhere[0]] if variant == "robust" else 1
+    # A few wild rows must not make the choice for the variant that is meant for them.
+    trust = row_trust(data)[everywhere[0]] if variant == "robust" else 1
     best = search(attempt, starts, data, everywhere, trust)
     # The median of a squared standard normal is 0.455.
     return Choice(best.strength, best.typical / 0.455), jax.device_get(best.factors[0])
 
 
-def _row_trust(data: Weighted) -> np.ndarray:
-    """A weight for each row, so that a few wild ones do not make the choice."""
+def row_trust(data: Weighted) -> np.ndarray:
+    """1 for an ordinary row, and less for one that is far from the column means."""
     rows = data.observed().centred()
-    squares = np.sum(rows.values**2, axis=1) / rows.mask.sum(axis=1).clip(min=1)
-    return 1 / squares.clip(min=4 * np.quantile(squares, 0.75) + 1e-12)
+    squares = np.sum(rows.values.astype(float) ** 2, axis=1) / rows.mask.sum(axis=1).clip(min=1)
+    usual = 4 * np.quantile(squares[squares > 0], 0.75) if squares.any() else 1
+    return usual / squares.clip(min=usual)
 
 
 def with_strength(model: Any, strength: Any) -> Any:

@@ -76,6 +76,8 @@ def fit_prior(
     varied = spreads[spreads > 1e-6 * abs(rows.column_means())]
     # A column that barely varies must not make a new value in it look huge.
     spreads = spreads.clip(min=np.median(varied) / 4 if len(varied) else rows.typical_size())
+    # Nor must one whose few entries happen to be alike.
+    spreads = np.maximum(spreads, rows.column_sizes() / rows.mask.sum(axis=0).clip(min=1) ** 2)
 
     def gaussian(codes: np.ndarray) -> CodePrior:
         root = principal_factors((codes - codes.mean(axis=0)) / len(codes) ** 0.5, len(atoms))
