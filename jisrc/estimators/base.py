@@ -18,7 +18,7 @@ from jisrc.core.arrays import not_numbers
 from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
-from jisrc.recognition.completion import SWEEPS
+from jisrc.recognition.completion import SWEEPS, recipe_for
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
 from jisrc.recognition.warping import Warp, fit_warp
@@ -117,6 +117,7 @@ class MaskedEstimator(RowReader):
         rows = observe(X, name="X")
         if not rows.mask.any():
             raise ValueError("X has no observed entry to learn from")
+        self.recipe_ = recipe_for(rows)
         self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
         if not ranged:
             return rows, Warp()

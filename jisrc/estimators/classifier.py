@@ -153,10 +153,11 @@ class ISRCClassifier(MaskedClassifier):
         )
         return self
 
-    def _model_view(self, samples: Observed) -> tuple[np.ndarray, ...]:
-        # Codes follow a few entries so closely that they would fill the rest worse than the means.
-        fewest = np.inf if self.model_.scale else FEWEST_PIXELS
-        return self.model_.estimate(samples, self._limits, fewest if self.scale == "auto" else 0)
+    def _model_view(self, samples: Observed, fewest: float = 0) -> tuple[np.ndarray, ...]:
+        if self.scale == "auto":
+            # Codes follow a few entries so closely that they fill the rest worse than the means.
+            fewest = np.inf if self.model_.scale else FEWEST_PIXELS
+        return super()._model_view(samples, fewest)
 
     def _form(self) -> Form:
         sparse = self.penalty == "l1"

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator, like
+from jisrc.recognition.completion import Recipe
 
 
 class Explanation(NamedTuple):
@@ -44,6 +45,8 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
     }
     reject_below: float
     reject_label: Any
+    # How rows are completed. A model that 0.2.0 stored has none of its own.
+    recipe_ = Recipe()
 
     def predict(self, X: Any) -> np.ndarray:
         """The likeliest class of each row, or `reject_label`."""
@@ -96,6 +99,9 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         With a robust loss it is large just where an entry is corrupted.
         """
         return like(X, self._estimate(X, lambda rows, fit: rows.restrict(rows.values - fit)))
+
+    def _model_view(self, samples: Observed, fewest: float = 0) -> tuple[np.ndarray, ...]:
+        return self.model_.estimate(samples, self._limits, self.recipe_, fewest)
 
     def _read_labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and each one's place among `classes_`."""

@@ -15,6 +15,8 @@ from jisrc.recognition.warping import Warp
 
 # Training rows are filled in so many parts, each from the others, so many times over.
 PARTS, SWEEPS = 4, 3
+# The values that `Recipe.noise` may take. The last leaves hardly more than the means.
+NOISES = 1e-6, 1e-4, 0.003, 0.03, 0.3, 2.0, 20.0, 200.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,14 +86,26 @@ class Completer:
         return fit + correction, gap
 
 
+def recipe_for(rows: Observed) -> Recipe:
+    """The settings to start from. They trust the training rows less, the more holes those have.
+
+    Two features are seen together in a fraction p² of the rows, and the sampling variance of their
+    correlation is about one over that count. The noise grows with the part of it that holes cause.
+    """
+    p = max(rows.mask.sum() / max(len(rows.mask) * rows.mask.any(axis=0).sum(), 1), 1e-3)
+    wanted = max(10 * (1 - p) ** 2 / (len(rows.mask) * p**2), Recipe.noise)
+    noise = min(NOISES, key=lambda noise: abs(np.log(noise / wanted)))
+    return Recipe(noise=noise, tau=Recipe.tau if noise < 1 else 0.0)
+
+
 def fill_training_rows(rows: Observed) -> np.ndarray:
     """The rows with their holes filled. A feature that is never observed becomes 0.
 
     Labels have no part in it, so that none can leak into a validation through a filled entry.
     """
-    filled = rows.fill(rows.column_means())
+    filled, noise = rows.fill(rows.column_means()), recipe_for(rows).noise
     for _ in range(SWEEPS):
-        filled = refill(rows, filled, Recipe(tau=0))
+        filled = refill(rows, filled, Recipe(tau=0, noise=noise))
     return filled
 
 

@@ -154,7 +154,7 @@ class Classifier(Training):
         return verdict
 
     def estimate(
-        self, samples: Observed, limits: Limits, fewest: float = 0
+        self, samples: Observed, limits: Limits, recipe: Recipe, fewest: float
     ) -> tuple[np.ndarray, ...]:
         """All entries as the model sees them, and each sample's duality gap.
 
@@ -162,16 +162,16 @@ class Classifier(Training):
         """
         form = self.forms[0]
         if not form.linear and self.loss == "squared":
-            return self.complete(samples, Recipe(), limits)
+            return self.complete(samples, recipe, limits)
         verdict = self.judge(samples, limits)
         trusted = Observed(samples.values * verdict.trusted, verdict.trusted)
         few = (trusted.mask.sum(axis=1) < fewest) | (not form.linear)
         if few.all():
-            fit, gap = self.complete(trusted, Recipe(), limits)
+            fit, gap = self.complete(trusted, recipe, limits)
             return fit, np.maximum(gap, verdict.gap)
         fit, gap = self._rebuild(trusted, verdict.codes), verdict.gap
         if few.any():
-            fit[few], gap[few] = self.complete(trusted.take(few), Recipe(), limits)
+            fit[few], gap[few] = self.complete(trusted.take(few), recipe, limits)
         return fit, gap
 
     def _rebuild(self, samples: Observed, codes: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from jisrc.core.observed import Observed
 from jisrc.recognition.classes import Classes
-from jisrc.recognition.completion import Completer, Recipe, fill_training_rows
+from jisrc.recognition.completion import NOISES, Completer, Recipe, fill_training_rows, recipe_for
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.kernel import TOGETHER
 from jisrc.recognition.scaling import within_reach
@@ -18,7 +18,7 @@ from jisrc.tuning.validation import Masks, Split
 # The settings in the order in which they are searched, each with the values that it may take.
 LADDERS: list[tuple[str, Sequence[Any]]] = [
     ("taper", (0.0, 0.002, 0.03, 0.2, 0.6)),
-    ("noise", (1e-6, 1e-4, 0.003, 0.03, 0.3, 2.0, 20.0)),
+    ("noise", NOISES),
     ("tau", (0.0, 0.5, 3.0, 20.0, 200.0)),
     ("gamma", (0.3, 1.0, 3.0, 9.0, 27.0)),
     ("supervised", (False, True)),
@@ -26,6 +26,8 @@ LADDERS: list[tuple[str, Sequence[Any]]] = [
 ]
 # Errors are only compared, so rough solves do.
 ROUGH = Limits(tol=1e-2)
+# On fewer entries than this, in rows that are mostly holes, a search would follow chance.
+FEWEST_TO_SEARCH = 1000
 
 
 class Trial:
@@ -85,7 +87,9 @@ def select_recipe(
         own, plain = (np.bincount(bins.astype(int), part) for part in errors)
         return np.sqrt(own[plain > 0] / plain[plain > 0]).mean() if plain.any() else 1.0
 
-    best, walks = Recipe(), 2 * LADDERS
+    best, walks = recipe_for(rows), 2 * LADDERS
+    if not best.tau and rows.mask.sum() < FEWEST_TO_SEARCH:
+        return best, float(error(best))
     for done, (name, ladder) in enumerate(walks):
         for direction in (-1, 1) if classes or name != "supervised" else ():
             for value in ladder[ladder.index(getattr(best, name)) :: direction][1:]:
