@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, is_traced
 from jisrc.core.compilation import compiled
 from jisrc.core.settings import varying
 
@@ -66,3 +66,10 @@ def _without_derivative_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Arr
 @compiled
 def _undefined(tangents: Array) -> Array:
     return defined_where(varying(jnp.zeros(len(tangents), bool)), tangents)[:, 0]
+
+
+def require_concrete(subject: str, *inputs: Any) -> None:
+    """Raise if any of the `inputs` belongs to a running `jit`, `vmap` or `grad`."""
+    if is_traced(inputs):
+        refuse_derivative(f"{subject} has no derivative.", inputs)
+        raise ValueError(f"{subject} needs concrete arrays; call it outside jit and vmap")

@@ -8,13 +8,13 @@ from jax import lax
 
 from jisrc.core.arrays import Array, check_count
 from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import padded
 from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
 from jisrc.recovery import omp
 from jisrc.recovery.method import default_count
-from jisrc.recovery.tracing import require_concrete
 
 # An atom's rows are visited so many at a time.
 BLOCK = 128

@@ -12,13 +12,13 @@ from jax import lax
 from jisrc.core.arrays import Array, check_count, check_number
 from jisrc.core.batching import take_padded
 from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.linalg import shifted_inverse, sweep_rows
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import room_for
 from jisrc.core.proximal import into_ball, soft_threshold
 from jisrc.dictionary.atoms import first_atoms, renew, unit_rows
 from jisrc.dictionary.moments import Moments
-from jisrc.recovery.tracing import require_concrete
 
 # A batch's weight grows as this power of its number, since early codes used poor atoms.
 FORGETTING = 6.0

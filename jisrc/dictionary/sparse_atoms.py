@@ -7,13 +7,13 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_count, check_number
 from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.linalg import principal_factors, safe_ratio, sweep_rows
 from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.padding import padded
 from jisrc.core.proximal import into_ball, soft_threshold
 from jisrc.dictionary.atoms import unit_rows
-from jisrc.recovery.tracing import require_concrete
 
 
 class Components(NamedTuple):

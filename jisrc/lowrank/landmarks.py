@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jisrc.core.arrays import check_count
+from jisrc.core.derivatives import require_concrete
 from jisrc.lowrank.sketching import check_selection, filled, greedy_pivots, randomized_svd, sample
-from jisrc.recovery.tracing import require_concrete
 
 # From two sets of rows to the matrix of the kernel's values.
 Kernel = Callable[[np.ndarray, np.ndarray], np.ndarray]

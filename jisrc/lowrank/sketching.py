@@ -13,12 +13,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array, check_count, is_traced
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.linalg import product, safe_ratio
 from jisrc.core.observed import observe_matrix
 from jisrc.core.settings import default_settings
 from jisrc.lowrank.choosing import complete
 from jisrc.lowrank.spectral import LowRank
-from jisrc.recovery.tracing import require_concrete
 
 SELECTIONS = ("pivoted", "leverage", "uniform")
 
