@@ -29,7 +29,9 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     model = (MatrixCompletion if low_rank else ISRCImputer)(random_state=seed)
     if holes[:, known].any():
         model.fit(values[:, known], **({} if low_rank else {"progress": session.advance}))
-        session.tell(f"On held-out entries the error is {model.error_:.0%} of the column means'.")
+        # The imputer's error is a fraction of the means' already. With too few entries it is NaN.
+        if (error := model.error_ / (getattr(model, "baseline_error_", 1) or np.nan)) >= 0:
+            session.tell(f"On held-out entries the error is {error:.0%} of the column means'.")
     session.begin("Completing")
 
     def fill(batch: Batch) -> np.ndarray:

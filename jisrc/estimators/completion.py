@@ -10,8 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
 from jisrc.estimators.base import COUNT, NOT_NEGATIVE, RowReader, like, warn_of_taming
-from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, complete
+from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, choose
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
+from jisrc.lowrank.fits import count_weights
 from jisrc.lowrank.folding import fold_in, logistic
 from jisrc.recognition.scaling import Scaling, standard_scores, tame_outliers
 
@@ -23,22 +24,28 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
 
     Args:
         method: A name from `jisrc.lowrank.choosing.METHODS`, or "auto"; see `lowrank.complete`.
-        rank: For the methods that have one. If None, it is chosen on held-out entries.
-        alpha: The weight of the nuclear norm, likewise.
+        rank: For the methods that have one, not counting the offsets. If None, it is chosen on
+            held-out entries.
+        alpha: The weight of the nuclear norm, or for "ppca" the noise's variance, likewise.
         noise: For "nuclear_norm", the norm that the misfit may have.
         side: For "als", features with a row for each column of `X`.
-        scale: Whether to bring the columns to one size, and with no `rank` to centre them. That is
-            the default for a dense `X`, unless `alpha`, `noise` or `side` is given or the method is
-            "nuclear_norm", "svt" or "one_bit".
+        scale: Whether to divide each column by its standard deviation. That is the default for a
+            dense `X`, unless `alpha`, `noise` or `side` is given, the method is "one_bit", or `X`
+            holds ratings: at most 11 distinct values, in under a quarter of its cells.
+        offsets: Whether each column gets an offset, and with "als" and "scaled_gd" each row too. By
+            default they do if that lowers the error on held-out entries.
         tol: The gap at which to stop. By default the method sets it.
         max_iter: The most steps.
         random_state: Of the entries that are held out.
 
     Attributes:
-        embedding_, components_: The fit of the training rows is their product, in scaled units.
-        rank_: The rank of the fit.
+        embedding_, components_: The fit of the training rows is their product. The first `rank_`
+            components are followed by one for the rows' offsets and one for the columns', if there
+            are any. With `scale` the product is in scaled units, less the columns' offsets.
+        rank_: The rank of the fit without its offsets. It is 0 if they alone predict as well.
         alpha_: The penalty in use, or 0.
-        error_: The held-out root mean square error in scaled units, or NaN if nothing was chosen.
+        error_: The held-out root mean square error in scaled units, or NaN if none was measured.
+        baseline_error_: The error of the columns' offsets alone, on the same entries.
         converged_: Whether the fit reached `tol`.
     """
 
@@ -49,11 +56,17 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         "noise": [NOT_NEGATIVE, None],
         "side": ["array-like", None],
         "scale": ["boolean", None],
+        "offsets": ["boolean", None],
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT, None],
         "random_state": ["random_state"],
     }
     _types = (np.float64,)
+    # An estimator that 0.2.0 pickled lacks these.
+    offsets: bool | None = None
+    prior_: Any = 0.0
+    reach_: Any = np.inf
+    typical_count_: float | None = None
 
     def __init__(
         self,
@@ -64,12 +77,14 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         noise: float | None = None,
         side: Any = None,
         scale: bool | None = None,
+        offsets: bool | None = None,
         tol: float | None = None,
         max_iter: int | None = None,
         random_state: Any = 0,
     ) -> None:
         self.method, self.rank, self.alpha, self.noise, self.side = method, rank, alpha, noise, side
         self.scale, self.tol, self.max_iter, self.random_state = scale, tol, max_iter, random_state
+        self.offsets = offsets
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -90,36 +105,41 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         """Find the factors."""
         X = self._matrix(X, fitting=True)
         settings = {name: getattr(self, name) for name in ("rank", "alpha", "noise", "side")}
-        self.scaling_ = self._scaling(
-            X, any(settings[name] is not None for name in list(settings)[1:])
-        )
+        scaled, ones = self._scales(X), np.ones(X.shape[1])
+        scaling = _two_values(X) if self.method == "one_bit" else Scaling(0 * ones, ones, ones > 0)
         if not is_sparse(X):
             rows = observe(X, name="X")
-            if self.scaling_.origin.any() and self.method != "one_bit":
+            if scaled:
                 warn_of_taming(rows, rows := tame_outliers(rows))
-            X = self.scaling_.apply(rows, np.inf).fill(np.nan)
-        options: Any = {"method": self.method, "tol": self.tol, "max_steps": self.max_iter}
-        low, chosen, self.error_ = complete(X, seed=self._seed(), **options, **settings)
-        roots, self.alpha_, self.rank_ = low.values**0.5, chosen.get("alpha", 0.0), int(low.rank)
-        self.penalty_ = self.alpha_ or _misfit(X, low) * X.shape[0] / low.values
-        self.embedding_, self.components_ = low.left * roots, roots[:, None] * low.right
-        self._note_status(low)
+                # Whether to centre is still to be chosen. A constant column keeps its constant.
+                means, spreads, varies = standard_scores(rows)
+                scaling = Scaling(means * ~varies, spreads, varies)
+            X = scaling.apply(rows, np.inf).fill(np.nan)
+        settings |= {"tol": self.tol, "max_steps": self.max_iter}
+        found = choose(X, self.method, settings, self.offsets, not scaled, self._seed())
+        fit, chosen, self.error_, self.baseline_error_ = found
+        if scaled:
+            centre, zero = fit.offsets.centre + fit.offsets.columns, 0 * ones
+            scaling = scaling._replace(origin=scaling.undo(centre))
+            fit = fit._replace(offsets=fit.offsets._replace(centre=zero, columns=zero))
+            # A few entries may understate a column's spread, and a new one then looks huge. The
+            # less exact the fit is, the less far a row is trusted beyond the training range.
+            ranges = np.abs(scaling.apply(rows, np.inf).values).max(axis=0).clip(min=3)
+            gain = self.baseline_error_ / self.error_ if self.error_ > 0 else np.inf
+            self.reach_ = ranges * max(gain, 1)
+        self.alpha_, self.rank_ = chosen.get("alpha", 0.0), len(fit.atoms)
+        self.scaling_, self.typical_count_ = scaling, fit.typical_count
+        self.embedding_, self.components_, self.prior_, self.penalty_ = fit.factors()
+        self._note_status(fit)
         return self
 
-    def _scaling(self, X: Any, settled: bool) -> Scaling:
-        ones = np.ones(X.shape[1])
-        if self.scale and (is_sparse(X) or self.method == "one_bit" or self.side is not None):
+    def _scales(self, X: Any) -> bool:
+        possible = not (is_sparse(X) or self.method == "one_bit" or self.side is not None)
+        if self.scale and not possible:
             raise ValueError("scale is for a dense matrix, without one_bit or side")
-        if self.method == "one_bit":
-            seen = np.unique(X[X == X])
-            if len(seen) != 2:
-                raise ValueError(f"one_bit needs two distinct observed values, got {len(seen)}")
-            return Scaling(seen.mean() * ones, np.ptp(seen) / 2 * ones, ones > 0)
-        by_default = not (settled or is_sparse(X) or self.method in ("nuclear_norm", "svt"))
-        if not (by_default if self.scale is None else self.scale):
-            return Scaling(0 * ones, ones, ones > 0)
-        # Centring would add to a rank that the user has named.
-        return standard_scores(tame_outliers(observe(X, name="X")), self.rank is None)
+        if self.scale is not None:
+            return self.scale
+        return possible and self.alpha is None and self.noise is None and not _are_ratings(X)
 
     def transform(self, X: Any) -> np.ndarray:
         """`X`, dense, with its missing entries filled in and the others exactly as they were.
@@ -138,10 +158,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         found, size = np.empty(X.shape), max(BLOCK_NUMBERS // X.shape[1], 1)
         for start in range(0, len(found), size):
             rows = to_observed(X[start : start + size])
-            scaled = self.scaling_.apply(rows, np.inf)
+            scaled = self.scaling_.apply(rows, self.reach_)
             scaled = Observed(np.sign(scaled.values), scaled.mask) if signs else scaled
-            codes = fold_in(self.components_, scaled, self.penalty_, logistic if signs else None)
-            fit = codes @ self.components_
+            fit = self._fit_rows(scaled)
             if signs and not keep:
                 found[start : start + size] = (1 + np.tanh(fit / 2)) / 2
                 continue
@@ -149,10 +168,27 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
             found[start : start + size] = rows.fill(fit) if keep else fit
         return found
 
+    def _fit_rows(self, rows: Observed) -> np.ndarray:
+        """Fit each scaled row by ridge regression on the components whose codes are not fixed."""
+        zero = np.zeros(len(self.components_))
+        centre, penalty = (self.prior_ + zero) @ self.components_, self.penalty_ + zero
+        atoms, penalty = self.components_[penalty < np.inf], penalty[penalty < np.inf]
+        if self.typical_count_ is not None:
+            weights = count_weights(rows.mask.sum(axis=1), self.typical_count_)
+            penalty = penalty * np.where(np.arange(len(atoms)) < self.rank_, weights, 1)
+        loss = logistic if self.method == "one_bit" else None
+        return centre + fold_in(atoms, rows, penalty, loss, centre) @ atoms
 
-def _misfit(X: Any, low: Any) -> float:
-    """The noise's variance, from some of the rows. It tempers codes if no penalty does."""
-    step = 1 + X.shape[0] * X.shape[1] // BLOCK_NUMBERS
-    rows = to_observed(X[::step])
-    misses = rows.restrict(rows.values - low._replace(left=low.left[::step]).matrix)
-    return np.sum(misses**2) / max(rows.mask.sum(), 1)
+
+def _are_ratings(X: np.ndarray) -> bool:
+    """Ratings share one scale, and their columns have too few entries to tell each its own."""
+    values = X[X == X]
+    return 4 * values.size < X.size and len(np.unique(values)) <= 11
+
+
+def _two_values(X: np.ndarray) -> Scaling:
+    """Map the two observed values to ±1."""
+    seen, ones = np.unique(X[X == X]), np.ones(X.shape[1])
+    if len(seen) != 2:
+        raise ValueError(f"one_bit needs two distinct observed values, got {len(seen)}")
+    return Scaling(seen.mean() * ones, np.ptp(seen) / 2 * ones, ones > 0)

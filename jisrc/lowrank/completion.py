@@ -83,12 +83,20 @@ def one_bit(
 
 
 def one_bit_path(
-    matrix: Any, mask: Any = None, *, alphas: Iterable, tol: Any = 1e-5, max_steps: Any = 5000
+    matrix: Any,
+    mask: Any = None,
+    *,
+    alphas: Iterable,
+    centre: Any = 0.0,
+    tol: Any = 1e-5,
+    max_steps: Any = 5000,
 ) -> Iterator[LowRank]:
-    """`one_bit` for each of the falling `alphas` in turn."""
+    """`one_bit` for each of the falling `alphas` in turn, as a change to the log odds `centre`."""
     data = observe_matrix(matrix, mask, "matrix")
     signs = data.restrict(2 * (data.values > 0).astype(data.values.dtype) - 1)
-    return _path(Logistic(Observed(signs, data.mask)), alphas, tol, max_steps)
+    # An observed infinity, which only a trace lets through, must still spoil the answer.
+    signs += 0 * data.values
+    return _path(Logistic(Observed(signs, data.mask), centre), alphas, tol, max_steps)
 
 
 def _path(loss: Squares, alphas: Iterable, tol: Any, max_steps: Any) -> Iterator[LowRank]:

@@ -13,6 +13,8 @@ from jisrc.core.observed import Observed
 from jisrc.core.proximal import soft_threshold
 from jisrc.lowrank.spectral import Method, Shrunk, keep_largest, settle, shrink
 
+PLAIN_STEPS = 300
+
 
 @pytree
 class Squares:
@@ -29,10 +31,12 @@ class Squares:
 
 @pytree
 class Logistic(Squares):
-    """Σ log(1 + exp(−data · matrix)) over the observed entries, which are ±1."""
+    """Σ log(1 + exp(−data · (matrix + centre))) over the observed entries, which are ±1."""
+
+    centre: Any = 0.0
 
     def pull(self, matrix: Array) -> Array:
-        return self.data.values * jax.nn.sigmoid(-self.data.values * matrix)
+        return self.data.values * jax.nn.sigmoid(-self.data.values * (matrix + self.centre))
 
 
 @pytree
@@ -111,6 +115,8 @@ class Descent(Method):
 class Ascent(NamedTuple):
     low: Shrunk
     dual: Array
+    before: Array  # the last dual point, without its momentum
+    age: Array  # the steps since the momentum was last restarted; negative before it is used
     length: Array
     lowest: Array
     gap: Array
@@ -118,7 +124,11 @@ class Ascent(NamedTuple):
 
 @pytree
 class Uzawa(Method):
-    """Singular value thresholding: gradient ascent on the dual of the survey's (19)."""
+    """Singular value thresholding: gradient ascent on the dual of the survey's (19).
+
+    Long steps soon recover a matrix of low rank. Any other takes thousands of them, so after
+    `PLAIN_STEPS` the steps get the safe length of 1, and Nesterov's momentum with restarts.
+    """
 
     data: Observed
     threshold: Any
@@ -128,8 +138,8 @@ class Uzawa(Method):
         low = settle(self.data.values, basis)
         # The first steps would leave the matrix zero, and are taken at once.
         skipped = jnp.ceil(safe_ratio(self.threshold, self.length * low.values[0]))
-        gap = jnp.sign(low.values[0])
-        return Ascent(low, skipped * self.length * self.data.values, self.length * gap, gap, gap)
+        gap, dual = jnp.sign(low.values[0]), skipped * self.length * self.data.values
+        return Ascent(low, dual, dual, -PLAIN_STEPS * gap, self.length * gap, gap, gap)
 
     def step(self, state: Ascent) -> Ascent:
         low = shrink(
@@ -140,5 +150,13 @@ class Uzawa(Method):
         # Only a length under 2 is sure to converge.
         unstable = (gap > 1.2 * state.lowest) & (state.length > 1.9)
         length = jnp.where(unstable, jnp.maximum(0.7 * state.length, 1.9), state.length)
+        length = jnp.where(state.age < 0, length, jnp.minimum(length, 1))
         lowest = jnp.where(unstable, gap, jnp.minimum(gap, state.lowest))
-        return Ascent(low, state.dual + length * residual, length, lowest, gap)
+        dual = state.dual + length * residual
+        age = jnp.where(
+            (state.age > 0) & (jnp.vdot(residual, dual - state.before) < 0), 0, state.age
+        )
+        momentum = age.clip(min=0) / (age.clip(min=0) + 3)
+        return Ascent(
+            low, dual + momentum * (dual - state.before), dual, age + 1, length, lowest, gap
+        )

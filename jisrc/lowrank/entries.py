@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
+from scipy import sparse
 
 from jisrc.core.arrays import Array, check_finite
 from jisrc.core.observed import Observed, observe_matrix
@@ -52,7 +53,7 @@ def listed(matrix: Any) -> Any:
     seen = entries.data == entries.data
     check_finite("the stored values", entries.data[seen], "remove it if it is not data")
     places = entries.row[seen], entries.col[seen]
-    rows = type(entries)((entries.data[seen].astype(float), places), entries.shape).tocsr()
+    rows = sparse.coo_array((entries.data[seen].astype(float), places), entries.shape).tocsr()
     if rows.nnz < seen.sum():
         raise ValueError("the sparse matrix stores an entry twice; keep one value for each")
     if not min(rows.shape):
@@ -66,6 +67,14 @@ def to_observed(rows: Any) -> Observed:
         return observe_matrix(rows, name="X")
     stored = type(rows)((np.ones(rows.nnz, bool), rows.indices, rows.indptr), rows.shape)
     return Observed(rows.toarray(), stored.toarray())
+
+
+def zero_filled(matrix: Any) -> tuple[Any, Any]:
+    """A dense or CSR matrix with zeros in its holes, and one with ones at its observed entries."""
+    if not is_sparse(matrix):
+        return np.nan_to_num(matrix), (matrix == matrix).astype(float)
+    places = matrix.indices, matrix.indptr
+    return matrix, sparse.csr_array((np.ones(matrix.nnz), *places), matrix.shape)
 
 
 def as_runs(rows: Any) -> Runs:

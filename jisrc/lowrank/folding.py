@@ -39,51 +39,59 @@ def logistic(values: Array, fit: Array) -> tuple[Array, Array]:
 @pytree
 class Folding:
     atoms: Array
-    penalty: Array
+    centre: Array
     reweigh: Reweigh | None = static(None)
 
-    def solve(self, row: Observed, weights: Array, targets: Array) -> Array:
-        weighted = self.atoms * row.restrict(weights)
-        gram = weighted @ self.atoms.T
-        ridge = self.penalty + 1e-12 * jnp.trace(gram) + 1e-150
-        return positive_inverse(gram + jnp.diag(ridge)) @ (weighted @ targets)
+    def code(self, problem: tuple[Observed, Array]) -> Array:
+        row, penalty = problem
 
-    def code(self, row: Observed) -> Array:
+        def solve(weights: Array, targets: Array) -> Array:
+            weighted = self.atoms * row.restrict(weights)
+            gram = weighted @ self.atoms.T
+            ridge = penalty + 1e-12 * jnp.trace(gram) + 1e-150
+            return positive_inverse(gram + jnp.diag(ridge)) @ (weighted @ (targets - self.centre))
+
         if (reweigh := self.reweigh) is None:
-            return self.solve(row, jnp.ones_like(row.values), row.values)
+            return solve(jnp.ones_like(row.values), row.values)
 
         def step(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-            return self.solve(row, *reweigh(row.values, pair[0] @ self.atoms)), pair[0]
+            return solve(*reweigh(row.values, self.centre + pair[0] @ self.atoms)), pair[0]
 
-        start = 0 * self.penalty, jnp.full_like(self.penalty, jnp.inf)
+        start = 0 * penalty, jnp.full_like(penalty, jnp.inf)
         return iterate(step, start, lambda p: norm(p[0] - p[1]) > 1e-6 * norm(p[0]), 60)[0][0]
 
 
 @compiled
-def _fold(folding: Folding, rows: Observed) -> Array:
+def _fold(folding: Folding, rows: tuple[Observed, Array]) -> Array:
     small = folding.atoms.size <= 2**12 and len(folding.atoms) <= 16
     return jax.vmap(folding.code)(rows) if small else map_rows(folding.code, rows)
 
 
 def fold_in(
-    atoms: np.ndarray, rows: Observed, penalty: Any, reweigh: Reweigh | None = None
+    atoms: np.ndarray,
+    rows: Observed,
+    penalty: Any,
+    reweigh: Reweigh | None = None,
+    centre: Any = 0.0,
 ) -> np.ndarray:
-    """Each row's codes that minimise ½ ‖mask ⊙ (row − codes @ atoms)‖² + ½ Σ penalty · codes².
+    """Each row's codes that minimise ½ ‖mask ⊙ (row − fit)‖² + ½ Σ penalty · codes².
 
-    `reweigh` puts another loss in place of the squares.
+    The fit is `centre + codes @ atoms`. `penalty` may differ by atom and by row, and `reweigh` puts
+    another loss in place of the squares.
     """
-    count, penalty = len(atoms), np.broadcast_to(penalty, len(atoms)).astype(float)
-    codes, plain = np.zeros((len(rows.mask), count)), rows.mask.all(axis=1) & (reweigh is None)
+    (count, width), plain = atoms.shape, rows.mask.all(axis=1) & (reweigh is None)
+    codes, centre = np.zeros((len(plain), count)), centre + np.zeros(width)
+    penalty = penalty + codes
+    plain &= (penalty == penalty[plain][:1]).all(axis=1) if plain.any() else False
     if count and plain.any():
-        stacked = np.hstack([atoms, np.diag(np.sqrt(penalty))])
-        codes[plain] = rows.values[plain] @ np.linalg.pinv(stacked, 1e-9)[: atoms.shape[1]]
+        stacked = np.hstack([atoms, np.diag(np.sqrt(penalty[plain.argmax()]))])
+        codes[plain] = (rows.values[plain] - centre) @ np.linalg.pinv(stacked, 1e-9)[:width]
     if count and not plain.all():
         room = 8 * -(-count // 8)
-        folding = Folding(padded(atoms, room, atoms.shape[1]), padded(penalty, room), reweigh)
+        folding = Folding(padded(atoms, room, width), centre, reweigh)
         function = functools.partial(_fold, place(folding, float))
-        codes[~plain] = map_chunks(function, rows.take(~plain), folding.atoms.size, float)[
-            :, :count
-        ]
+        problems = rows.take(~plain), padded(penalty, len(plain), room)[~plain]
+        codes[~plain] = map_chunks(function, problems, folding.atoms.size, float)[:, :count]
     return codes
 
 

@@ -7,6 +7,18 @@ ENOUGH_HELD, MOST_FOLDS = 300, 5
 MOST_HELD = 100_000
 
 
+def tenths(
+    seen: np.ndarray,
+    generator: np.random.Generator,
+    enough: int = ENOUGH_HELD,
+    most: int = MOST_FOLDS,
+) -> np.ndarray:
+    """Disjoint random tenths of the indices `seen`, as rows: up to `most`, to hold `enough`."""
+    size = min(-(-len(seen) // 10), MOST_HELD)
+    count = min(-(-enough // size), most, len(seen) // size) if size else 1
+    return generator.choice(seen, (count, size), replace=False)
+
+
 def folds(mask: np.ndarray, generator: np.random.Generator) -> list[np.ndarray]:
     """Disjoint masks, each of which marks a random tenth of the entries that `mask` marks.
 
@@ -14,15 +26,14 @@ def folds(mask: np.ndarray, generator: np.random.Generator) -> list[np.ndarray]:
     """
     spare = mask.copy()
     spare[mask.argmax(axis=0), np.arange(mask.shape[1])] = False
-    seen = np.flatnonzero(spare if spare.any() else mask)
-    size = min(-(-len(seen) // 10), MOST_HELD)
-    count = min(-(-ENOUGH_HELD // size), MOST_FOLDS, len(seen) // size)
-    held = np.zeros((count, mask.size), bool)
-    np.put_along_axis(held, generator.choice(seen, (count, size), replace=False), True, axis=1)
-    return list(held.reshape(count, *mask.shape))
+    places = tenths(np.flatnonzero(spare if spare.any() else mask), generator)
+    held = np.zeros((len(places), mask.size), bool)
+    np.put_along_axis(held, places, True, axis=1)
+    return list(held.reshape(-1, *mask.shape))
 
 
-def improves(losses: np.ndarray, on: np.ndarray) -> bool:
+def improves(losses: np.ndarray, on: np.ndarray, standard_errors: float = 1) -> bool:
     """Whether the entries' `losses` are lower than those `on`, by more than a trifle or chance."""
     gains = on - losses
-    return bool(gains.mean() > max(0.002 * on.mean(), gains.std() / len(gains) ** 0.5))
+    chance = standard_errors * gains.std() / len(gains) ** 0.5
+    return bool(gains.mean() > max(0.002 * on.mean(), chance))

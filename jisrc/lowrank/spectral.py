@@ -13,9 +13,12 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_count, check_number, is_traced, namespace
 from jisrc.core.compilation import as_floats, compiled, eagerly, small_lapack
+from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.linalg import product, safe_ratio, safe_sqrt
 from jisrc.core.loops import iterate, repeat
 from jisrc.core.proximal import soft_threshold
+
+NO_DERIVATIVE = "This method of jisrc.lowrank iterates until it converges, and has no derivative."
 
 
 class LowRank(NamedTuple):
@@ -120,6 +123,7 @@ def run(
     check_count("max_steps", max_steps)
     side, generator = min(shape), np.random.default_rng(0)
     if is_traced(method, tol, max_steps):
+        method, tol = refuse_derivative(NO_DERIVATIVE, (method, tol))
         dtype = jnp.result_type(*jax.tree.leaves(method))
         width = side if rank is None or is_traced(rank) else widths(side, rank)[0]
         method, basis = as_floats((method, generator.normal(size=(side, width))), dtype)

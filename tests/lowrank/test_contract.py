@@ -83,3 +83,16 @@ def test_the_unit_changes_nothing(name, unit):
     np.testing.assert_allclose(
         run(name, matrix * unit, mask)[0] / unit, run(name, matrix, mask)[0], 1e-3
     )
+
+
+@every_method
+def test_a_derivative_is_refused_clearly(name):
+    matrix, mask = plant(positive=True)
+    with pytest.raises(NotImplementedError, match="no derivative"):
+        jax.grad(lambda factor: run(name, factor * matrix, mask)[0].sum())(1.0)
+
+
+@every_method
+def test_a_fractional_mask_under_jit_is_not_converged(name):
+    matrix, mask = plant(positive=True)
+    assert not jax.jit(lambda mask: run(name, matrix, mask)[1].converged)(0.5 * mask)
