@@ -23,7 +23,7 @@ def run_separate(
     source = FolderSource(frames, None, read_size(size), masks, session.tell, MOST_FEATURES)
     values = source.read_all(session.advance).values
     session.begin("Separating")
-    model = RobustPCA(tol=TOL).fit(values)
+    model = RobustPCA(scale=False, tol=TOL).fit(values)
     session.begin("Writing")
     source.write_all(out / "background", model.low_rank_)
     source.write_all(out / "foreground", np.abs(model.sparse_))

@@ -23,11 +23,8 @@ class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowRead
     def _code(self, rows: Observed) -> np.ndarray:
         raise NotImplementedError
 
-    def _code_to_complete(self, rows: Observed) -> np.ndarray:
-        return self._code(rows)
-
     def _estimate(self, rows: Observed) -> np.ndarray:
-        return self.inverse_transform(self._code_to_complete(rows))
+        return self.inverse_transform(self._code(rows))
 
     def transform(self, X: Any) -> np.ndarray:
         """Each row's codes, from its observed entries."""

@@ -38,7 +38,8 @@ def parts(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
     """Plain NMF finds strokes that all classes share. These variants find whole prototypes."""
     if rows.values.min() < 0:
         return unit_rows(nmf(filled, rank=count, variant="convex", tol=1e-4).atoms)
-    return unit_rows(nmf(*rows, rank=count, variant="orthogonal", tol=1e-4).atoms)
+    # A penalty towards the class's mean would make the prototypes alike.
+    return unit_rows(nmf(*rows, rank=count, variant="orthogonal", alpha_W=0, tol=1e-4).atoms)
 
 
 # Each makes so many atoms of a class's rows, which it gets with holes and with those filled.
