@@ -1,0 +1,28 @@
+"""A small form of the benchmark of defaults: on real rows, none loses to the trivial answer."""
+
+import pytest
+
+from experiments.benchmarks.defaults import classifiers, completion
+from experiments.benchmarks.defaults.__main__ import TIE
+from experiments.benchmarks.defaults.cases import make_case, read_set
+
+JOBS = classifiers.JOBS | completion.JOBS
+CHOSEN = [
+    "ISRCClassifier",
+    "ISRCClassifier complete",
+    "ISRCClassifier penalty=l2",
+    *(name for name in completion.JOBS if not name.endswith(("sparse", "scaled_gd", "als"))),
+]
+
+
+@pytest.mark.parametrize("name", CHOSEN)
+def test_a_default_beats_the_trivial_answer_in_mixed_units(name):
+    score = JOBS[name](make_case(*read_set("wine"), 40, 0.7, mixed_units=True))
+    assert score.error < score.trivial
+
+
+@pytest.mark.filterwarnings("ignore:Rows .* have no usable entry")
+@pytest.mark.parametrize("name", CHOSEN)
+def test_a_default_falls_back_on_the_trivial_answer_when_little_is_observed(name):
+    score = JOBS[name](make_case(*read_set("wine"), 40, 0.15))
+    assert score.error < TIE * score.trivial
