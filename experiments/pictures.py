@@ -32,7 +32,8 @@ def inpainting(options, generator):
     patches = np.lib.stride_tricks.sliding_window_view(holed, (8, 8)).reshape(-1, 64)
     means = np.nanmean(patches, axis=1, keepdims=True)
     model = DictionaryLearning(256, n_nonzero_coefs=8).fit(patches - means)
-    guesses = {"dictionary": model.complete(patches - means) + means, "local means": means}
+    fit = model.inverse_transform(model.transform(patches - means))
+    guesses = {"dictionary": fit + means, "local means": means}
     filled, scores = {}, {}
     for name, guess in guesses.items():
         guess = np.broadcast_to(guess, patches.shape).reshape(-1, 8, 8)

@@ -10,11 +10,11 @@ each row of U and V by how often it is seen (Salakhutdinov and Srebro, 2010).
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
-from jax import lax
 
 from jisrc.core.arrays import Array, namespace
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import norm, safe_ratio
+from jisrc.core.loops import count_up
 from jisrc.lowrank.offsets import FIXED
 
 CG_STEPS = 3
@@ -102,7 +102,7 @@ class Alternating:
         def power(_: Array, right: Array) -> Array:
             return jnp.linalg.qr(self.within(times(1, times(0, right))))[0]
 
-        right = lax.fori_loop(0, 4, power, right)
+        right = count_up(4, power, right)
         left, values, right = svd_of_product(times(0, right), right)
         one, level = values[0] ** 0, 0.3 * values[0]
         return State(left, values, right, offsets, level, one / 2, one * jnp.inf, jnp.sign(level))
@@ -140,7 +140,7 @@ class Alternating:
             return own + length * direction, pull, turned
 
         pull = confine(problem.pull())
-        return lax.fori_loop(0, CG_STEPS, step, (own, pull, scales * pull))[0]
+        return count_up(CG_STEPS, step, (own, pull, scales * pull))[0]
 
     def move(self, factors: tuple, state: State) -> tuple[tuple, State]:
         for side, tied in (0, False), (1, self.span is not None):

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jisrc.core.arrays import check_settings
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.observed import observe_matrix
 from jisrc.lowrank.entries import is_sparse, listed, zero_filled
 from jisrc.lowrank.fits import Fit
@@ -212,6 +213,7 @@ def complete(
         seed: For the entries that are held out.
         settings: Those of the method. None counts as not given.
     """
+    require_concrete("complete", matrix, mask, settings)
     if is_sparse(matrix) and mask is not None:
         raise ValueError("a sparse matrix stores just its observed entries, and takes no mask")
     if is_sparse(matrix):

@@ -13,6 +13,7 @@ from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.linalg import norm, row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.proximal import shrink_norms, soft_threshold
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.spectral import LowRank, Method, Shrunk, as_float, run, settle, shrink
 from jisrc.lowrank.splitting import balance
 from jisrc.recovery.derivative import Condition
@@ -77,6 +78,7 @@ def _read(rows: Any, mask: Any, atoms: Any) -> tuple[Observed, Array]:
     return data, atoms
 
 
+@default_settings()
 def low_rank_representation(
     rows: Any,
     mask: Any = None,
@@ -116,6 +118,7 @@ class WithoutItself(Homotopy):
         return Condition(jax.vmap(self.pose, (None, 0))(atoms, samples).alpha)
 
 
+@default_settings()
 def sparse_representation(
     rows: Any,
     mask: Any = None,

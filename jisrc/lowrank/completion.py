@@ -8,11 +8,13 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_count, check_finite, namespace, real_array
 from jisrc.core.observed import Observed, observe_matrix
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.descent import Descent, Logistic, Measured, Squares, Uzawa
 from jisrc.lowrank.spectral import LowRank, as_float, run
 from jisrc.lowrank.splitting import Splitting
 
 
+@default_settings()
 def nuclear_norm(
     matrix: Any, mask: Any = None, *, noise: Any = 0.0, tol: Any = 1e-6, max_steps: Any = 5000
 ) -> LowRank:
@@ -26,6 +28,7 @@ def nuclear_norm(
     return run(method, data.mask.shape, tol, max_steps)[0]
 
 
+@default_settings()
 def truncated_nuclear_norm(
     matrix: Any, mask: Any = None, *, rank: Any, tol: Any = 1e-6, max_steps: Any = 5000
 ) -> LowRank:
@@ -35,6 +38,7 @@ def truncated_nuclear_norm(
     return run(Splitting(data, spare=rank), data.mask.shape, tol, max_steps)[0]
 
 
+@default_settings()
 def svt(
     matrix: Any,
     mask: Any = None,
@@ -58,6 +62,7 @@ def svt(
     return run(method, data.mask.shape, tol, max_steps)[0]
 
 
+@default_settings()
 def soft_impute(
     matrix: Any, mask: Any = None, *, alpha: Any, tol: Any = 1e-5, max_steps: Any = 5000
 ) -> LowRank:
@@ -72,6 +77,7 @@ def soft_impute_path(
     return _path(Squares(observe_matrix(matrix, mask, "matrix")), alphas, tol, max_steps)
 
 
+@default_settings()
 def one_bit(
     matrix: Any, mask: Any = None, *, alpha: Any, tol: Any = 1e-5, max_steps: Any = 5000
 ) -> LowRank:
@@ -107,6 +113,7 @@ def _path(loss: Squares, alphas: Iterable, tol: Any, max_steps: Any) -> Iterator
         yield found
 
 
+@default_settings()
 def svp(
     matrix: Any, mask: Any = None, *, rank: Any, tol: Any = 1e-5, max_steps: Any = 5000
 ) -> LowRank:
@@ -116,6 +123,7 @@ def svp(
     return run(Descent(Squares(data), rank=rank), data.mask.shape, tol, max_steps, rank)[0]
 
 
+@default_settings()
 def recover_matrix(
     operator: Callable[[Array], Array],
     measurements: Any,

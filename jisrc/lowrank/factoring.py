@@ -18,6 +18,7 @@ from jisrc.core.arrays import Array, check_count, check_number, check_shape, is_
 from jisrc.core.compilation import as_floats, compiled, eagerly, small_lapack
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.loops import iterate
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.alternating import Alternating, Scaled, Side, State, offset_penalty
 from jisrc.lowrank.entries import both_sides
 from jisrc.lowrank.offsets import FIXED, Offsets
@@ -98,6 +99,7 @@ def factor_path(
         yield found._replace(left=left, right=right), offsets
 
 
+@default_settings()
 def als(
     matrix: Any,
     mask: Any = None,
@@ -124,6 +126,7 @@ def als(
     return next(factor_path(matrix, mask, rank=rank, alphas=[alpha], **options))[0]
 
 
+@default_settings()
 def scaled_gd(
     matrix: Any,
     mask: Any = None,

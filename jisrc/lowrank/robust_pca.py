@@ -9,7 +9,9 @@ from jax import lax
 from jisrc.core.arrays import Array, check_count, is_traced
 from jisrc.core.compilation import compiled, eagerly, pytree, static
 from jisrc.core.linalg import norm, safe_ratio
+from jisrc.core.loops import count_up
 from jisrc.core.observed import Observed, observe_matrix
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.spectral import (
     LowRank,
     Method,
@@ -36,6 +38,7 @@ def default_alpha(data: Observed) -> Array:
     return (min(data.mask.shape) / data.mask.sum().clip(min=1)) ** 0.5
 
 
+@default_settings()
 def pcp(
     matrix: Any,
     mask: Any = None,
@@ -97,7 +100,7 @@ class GoDec(Method):
             higher = edge | (2**30 >> bit).astype("i4")
             return jnp.where(jnp.count_nonzero(sizes >= higher) > count, higher, edge)
 
-        return jnp.where(sizes > lax.fori_loop(0, 31, decide, jnp.int32(0)), residual, 0)
+        return jnp.where(sizes > count_up(31, decide, jnp.int32(0)), residual, 0)
 
     def start(self, basis: Array) -> Alternation:
         wrong = self.errors(self.guess) != 0
@@ -121,6 +124,7 @@ class GoDec(Method):
         return self.errors(state.low.matrix)
 
 
+@default_settings()
 def godec(
     matrix: Any,
     mask: Any = None,

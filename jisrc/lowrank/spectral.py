@@ -39,7 +39,7 @@ class LowRank(NamedTuple):
 
     @property
     def matrix(self) -> Array:
-        return product(self.left * self.values, self.right)
+        return product(self.left * self.values[None], self.right)
 
     @property
     def rank(self) -> Array:

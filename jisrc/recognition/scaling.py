@@ -20,7 +20,7 @@ class Scaling(NamedTuple):
     spans: np.ndarray
     usable: np.ndarray
 
-    def apply(self, samples: Observed, farthest: float = FARTHEST) -> Observed:
+    def apply(self, samples: Observed, farthest: Array = FARTHEST) -> Observed:
         mask = samples.mask & self.usable
         with np.errstate(over="ignore"):
             values = samples.values - self.origin

@@ -14,7 +14,7 @@ from jisrc.core.arrays import Array, is_traced
 from jisrc.core.batching import map_traced
 from jisrc.core.compilation import on_cpu, pytree, static
 from jisrc.core.linalg import argmax, row_norms, safe_ratio
-from jisrc.core.loops import iterate
+from jisrc.core.loops import count_up, iterate
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals
 from jisrc.recovery.bases import Entries, as_correlations, as_entries, as_rough_entries
@@ -175,7 +175,7 @@ class Greedy(Method):
             here = jnp.arange(self.slots) == slot
             return left - code * state.triangle[slot], jnp.where(here, code, codes)
 
-        codes = lax.fori_loop(0, self.slots, substitute, (state.gains, 0 * state.gains))[1]
+        codes = count_up(self.slots, substitute, (state.gains, 0 * state.gains))[1]
         return Support(state.index, codes != 0), task.alpha * without_dust(codes)
 
     def finish(self, atoms: Any, task: Task, state: State) -> Outcome:

@@ -18,7 +18,7 @@ import jax.numpy as jnp
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import on_cpu, pytree, static
 from jisrc.core.linalg import row_norms, safe_ratio, safe_sqrt
-from jisrc.core.loops import repeat
+from jisrc.core.loops import count_up, repeat
 from jisrc.core.observed import Observed
 from jisrc.recovery.derivative import Condition
 from jisrc.recovery.factorisation import Factors
@@ -264,4 +264,4 @@ class Reweighted(Bounded):
 
         shapes = jax.eval_shape(self.drive, atoms, tasks)
         blank = jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
-        return jax.lax.fori_loop(0, 1 + self.rounds, again, blank)
+        return count_up(1 + self.rounds, again, blank)

@@ -197,7 +197,9 @@ def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recov
 
 
 def _recover_traced(method: Method, dictionary: Dictionary, samples: Observed) -> Recovery:
-    dtype = jnp.result_type(dictionary.atoms.dtype, samples.values.dtype)
+    dtype = jax.dtypes.canonicalize_dtype(
+        np.result_type(dictionary.atoms.dtype, samples.values.dtype)
+    )
     method, dictionary, samples = inputs = as_floats((method, dictionary, samples), dtype)
     condition = _condition(method, dictionary.atoms, samples)
     if condition is None:

@@ -91,3 +91,15 @@ def test_a_traced_mask_with_fractions_does_not_converge(method):
 def test_a_traced_infinity_in_the_atoms_becomes_nan_which_an_svd_returns_from():
     atoms = jax.jit(jisrc.prepare)(np.float32([[1, np.inf], [-np.inf, 0]])).atoms
     np.testing.assert_array_equal(atoms, [[1, np.nan], [np.nan, 0]])
+
+
+@pytest.mark.parametrize("name", recovery.METHODS)
+def test_every_coder_traces_with_strict_settings_inside_shard_map(name, mesh):
+    rows = jax.device_put((SAMPLES, MASK), NamedSharding(mesh, ROWS))
+
+    def code(samples, mask):
+        return recovery.METHODS[name](ATOMS, samples, mask).codes
+
+    with strict():
+        spread = jax.shard_map(code, mesh=mesh, in_specs=ROWS, out_specs=ROWS)
+        assert jax.eval_shape(spread, *rows).shape == (8, 40)

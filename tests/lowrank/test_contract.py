@@ -96,3 +96,17 @@ def test_a_derivative_is_refused_clearly(name):
 def test_a_fractional_mask_under_jit_is_not_converged(name):
     matrix, mask = plant(positive=True)
     assert not jax.jit(lambda mask: run(name, matrix, mask)[1].converged)(0.5 * mask)
+
+
+@every_method
+def test_it_traces_with_strict_settings_and_inside_shard_map(name):
+    matrix, mask = plant(positive=True)
+    mesh, each = jax.make_mesh((1,), ("x",), devices=jax.devices()[:1]), jax.P("x")
+
+    def fit(matrices):
+        return run(name, matrices[0], mask)[1].converged[None]
+
+    matrices = jax.device_put(np.float32(matrix[None]), jax.NamedSharding(mesh, each))
+    with jax.numpy_dtype_promotion("strict"), jax.numpy_rank_promotion("raise"):
+        spread = jax.shard_map(fit, mesh=mesh, in_specs=each, out_specs=each)
+        assert jax.eval_shape(spread, matrices).shape == (1,)

@@ -10,6 +10,7 @@ from jisrc.core.arrays import Array, check_count, check_number, is_traced, real_
 from jisrc.core.compilation import as_floats, compiled, eagerly, place
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.observed import observe_matrix
+from jisrc.core.settings import default_settings
 from jisrc.lowrank.nonnegative.choosing import Choice, choose_for_fit, with_strength
 from jisrc.lowrank.nonnegative.coordinates import sweep
 from jisrc.lowrank.nonnegative.model import Weighted, descend, finish
@@ -36,6 +37,7 @@ class Factorisation(NamedTuple):
     converged: Array
 
 
+@default_settings()
 def nmf(
     matrix: Any,
     mask: Any = None,
