@@ -65,8 +65,8 @@ def search(attempt: Attempt, start: Any, data: Weighted, held: Places, trust: An
         ):
             break
     # Rough trials can stall just short of an exact fit.
-    if best.typical <= 100 * EXACT and best.strength <= 1e-3 * first.strength:
-        return best._replace(strength=0.0, typical=0.0)
+    if trial.typical <= 100 * EXACT and not improves(best.losses, trial.losses):
+        return trial._replace(strength=0.0, typical=0.0)
     for _ in range(STRONGER if best is first else 0):
         trial = tried(best.strength * RATIO, best.factors)
         if not trial.losses.mean() < 0.999 * best.losses.mean():
