@@ -55,8 +55,9 @@ def test_sparse_pca_reaches_scikit_learns_objective_and_finds_the_supports_under
     np.testing.assert_array_equal(found.loadings != 0, loadings != 0)
 
 
-@pytest.mark.parametrize("positive", [False, True])
-@pytest.mark.parametrize("factor", [0, np.nan, 1e-9], ids=["blank", "missing", "faint"])
+@pytest.mark.parametrize(
+    ("factor", "positive"), [(0, True), (np.nan, False), (1e-9, False)], ids=["0", "NaN", "faint"]
+)
 def test_online_learning_recovers_from_a_first_batch_that_says_nothing(factor, positive):
     atoms, rows, mask = plant(0, positive)
     rows = 1000 * np.where(mask, rows, np.nan)

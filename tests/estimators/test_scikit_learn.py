@@ -50,7 +50,9 @@ def test_a_pipeline_is_searched_in_two_processes_after_a_fit_in_this_one():
     table = make_table(count=60)
     columns, names = [f"sensor {index}" for index in range(20)], np.array(["ant", "bee", "cat"])
     rows, holed = (pd.DataFrame(part, columns=columns) for part in (table.rows, table.holed))
-    pipeline = make_pipeline(ISRCImputer(cv=2), ISRCClassifier(kernel="rbf", penalty="l2"))
+    pipeline = make_pipeline(
+        ISRCImputer(cv=2), ISRCClassifier(kernel="rbf", penalty="l2", scale=False)
+    )
     pipeline.set_output(transform="pandas").fit(rows, names[table.labels])
     assert pipeline[0].transform(holed).columns.tolist() == columns
 

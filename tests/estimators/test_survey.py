@@ -154,7 +154,7 @@ def test_nystroem_features_of_holed_rows_are_near_those_of_the_whole_ones():
 def test_the_survey_serves_the_classifier(settings, tmp_path):
     table = make_table()
     rows = np.where(np.random.default_rng(1).random(table.rows.shape) < 0.9, table.rows, np.nan)
-    model = ISRCClassifier(**settings).fit(rows, table.labels)
+    model = ISRCClassifier(scale=False, **settings).fit(rows, table.labels)
     found = model.explain(table.holed)
     assert np.mean(found.labels == table.answers) > 0.9
     assert np.mean(table.labels[found.rows[:, 0]] == found.labels) > 0.8
