@@ -41,8 +41,8 @@ def _run(stages: Sequence[Stage], atoms: Array, problems: Problem) -> tuple[Arra
 @_run.defjvp
 def _run_jvp(primals: tuple, tangents: tuple) -> tuple[tuple, tuple]:
     progress, polished = _run_to_the_optimum(*lax.stop_gradient(primals))
-    codes, *status = _results(progress)
-    codes, of_codes = _differentiate(codes, polished, primals[1:], tangents)
+    status = _results(progress)[1:]
+    codes, of_codes = _differentiate(polished, primals[1:], tangents)
     return (codes, *status), (of_codes, *map(jnp.zeros_like, status))
 
 
@@ -64,9 +64,13 @@ def _run_to_the_optimum(
 
 @compiled
 def _differentiate(
-    codes: Array, polished: Polished, primals: tuple[Array, Problem], tangents: tuple
+    polished: Polished, primals: tuple[Array, Problem], tangents: tuple
 ) -> tuple[Array, Array]:
-    """The engine's `codes`, made ready for a second derivative, and their tangent."""
+    """The polished codes, made ready for a second derivative, and their tangent.
+
+    The engine's codes may be a percent off in float32, which the chain rule would pass on. Its gap
+    holds for the polished ones too, as they are its own or the optimum.
+    """
     (atoms, problems), (of_stages, of_atoms, of_problems) = primals, tangents
     samples, robust = problems.sample, problems.robust
     # An observed infinity has no derivative, and must not spoil those of other samples.
@@ -79,14 +83,14 @@ def _differentiate(
     # are zero. This term adds nothing, but lets reverse mode carry their NaN to each input.
     shared = sum(leaf.sum() for leaf in _floats((of_stages, of_atoms)))
     own = of_problems.sample.values.sum(axis=1) + sum(_floats(changes[2:]))
-    of_codes += 0 * (own + shared).astype(codes.dtype)[:, None]
+    of_codes += 0 * (own + shared).astype(optimum.dtype)[:, None]
     if robust is None:
         of_codes = defined_where(polished.exact, of_codes)
     else:
         both = jnp.hstack([of_codes, inliers * (of_problems.sample.values - optimum @ of_atoms)])
         is_smooth = functools.partial(_is_smooth, atoms, problems, polished)
         of_codes = defined_where(polished.exact, both, is_smooth)[:, : len(atoms)]
-    return codes + (optimum - lax.stop_gradient(optimum)), of_codes
+    return optimum, of_codes
 
 
 def _floats(tree: Any) -> list[Array]:

@@ -3,6 +3,7 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
@@ -31,7 +32,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         side: For "als", features with a row for each column of `X`.
         scale: Whether to divide each column by its standard deviation. That is the default for a
             dense `X`, unless `alpha`, `noise` or `side` is given, the method is "one_bit", or `X`
-            holds ratings: at most 11 distinct values, in under a quarter of its cells.
+            holds ratings: at most 11 distinct values, in under a quarter of its cells. "auto" fits
+            those as it would their sparse matrix.
         offsets: Whether each column gets an offset, and with "als" and "scaled_gd" each row too. By
             default they do if that lowers the error on held-out entries.
         tol: The gap at which to stop. By default the method sets it.
@@ -115,6 +117,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
                 means, spreads, varies = standard_scores(rows)
                 scaling = Scaling(means * ~varies, spreads, varies)
             X = scaling.apply(rows, np.inf).fill(np.nan)
+            if self.method == "auto" and self.noise is None and not scaled and _are_ratings(X):
+                X = listed(sparse.coo_array((X[X == X], np.nonzero(X == X)), X.shape))
         settings |= {"tol": self.tol, "max_steps": self.max_iter}
         found = choose(X, self.method, settings, self.offsets, not scaled, self._seed())
         fit, chosen, self.error_, self.baseline_error_ = found

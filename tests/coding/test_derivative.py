@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_wine
 
 import jisrc
 
@@ -146,3 +146,25 @@ def test_neither_the_gap_nor_the_papers_early_stop_has_a_derivative(x64):
     jacobian, converged = jax.jit(jax.jacrev(solution, (0, 1), has_aux=True))(1e3, 1e-8)
     assert not converged.any()
     assert np.isnan(jacobian).all()
+
+
+def test_a_float32_gradient_of_a_function_of_the_codes_is_that_of_float64():
+    rows = load_wine().data
+    rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)
+    rows = np.float32(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    atoms, samples = rows[:160:4], rows[1:64:4] + np.float32(np.arange(13) == 3)
+
+    def gradient(dtype):
+        def energy(samples):
+            return (jisrc.solve(atoms.astype(dtype), samples, loss="huber").codes ** 2).sum()
+
+        return np.asarray(jax.grad(energy)(samples.astype(dtype)))
+
+    with jax.enable_x64(True):
+        exact = gradient(float)
+    with jax.enable_x64(False):
+        errors = np.linalg.norm(gradient(np.float32) - exact, axis=1) / np.linalg.norm(
+            exact, axis=1
+        )
+    assert np.isfinite(errors).mean() > 0.5
+    assert np.nanmax(errors) < 1e-3
