@@ -33,7 +33,8 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
         scale: Whether to divide each column by its standard deviation. That is the default for a
             dense `X`, unless `alpha`, `noise` or `side` is given, the method is "one_bit", or `X`
             holds ratings: at most 11 distinct values, in under a quarter of its cells. "auto" fits
-            those as it would their sparse matrix.
+            those as it would their sparse matrix. A sparse `X` is scaled only if its columns'
+            deviations differ tenfold, and its factors stay in its own units.
         offsets: Whether each column gets an offset, and with "als" and "scaled_gd" each row too. By
             default they do if that lowers the error on held-out entries.
         tol: The gap at which to stop. By default the method sets it.
@@ -68,6 +69,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
     offsets: bool | None = None
     prior_: Any = 0.0
     reach_: Any = np.inf
+    units_: Any = 1.0
     typical_count_: float | None = None
 
     def __init__(
@@ -106,36 +108,45 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Find the factors."""
         X = self._matrix(X, fitting=True)
-        settings = {name: getattr(self, name) for name in ("rank", "alpha", "noise", "side")}
-        scaled, ones = self._scales(X), np.ones(X.shape[1])
-        scaling = _two_values(X) if self.method == "one_bit" else Scaling(0 * ones, ones, ones > 0)
-        if not is_sparse(X):
-            rows = observe(X, name="X")
-            if scaled:
-                warn_of_taming(rows, rows := tame_outliers(rows))
-                # Whether to centre is still to be chosen. A constant column keeps its constant.
-                means, spreads, varies = standard_scores(rows)
-                scaling = Scaling(means * ~varies, spreads, varies)
-            X = scaling.apply(rows, np.inf).fill(np.nan)
-            if self.method == "auto" and self.noise is None and not scaled and _are_ratings(X):
-                X = listed(sparse.coo_array((X[X == X], np.nonzero(X == X)), X.shape))
-        settings |= {"tol": self.tol, "max_steps": self.max_iter}
-        found = choose(X, self.method, settings, self.offsets, not scaled, self._seed())
+        scaled = self._scales(X)
+        matrix, scaling = self._in_model_units(X, scaled)
+        settings = {name: getattr(self, name) for name in ("rank", "alpha", "noise", "side", "tol")}
+        settings["max_steps"], pooled = self.max_iter, not (scaled or np.ndim(self.units_))
+        found = choose(matrix, self.method, settings, self.offsets, pooled, self._seed())
         fit, chosen, self.error_, self.baseline_error_ = found
         if scaled:
-            centre, zero = fit.offsets.centre + fit.offsets.columns, 0 * ones
+            centre = fit.offsets.centre + fit.offsets.columns
             scaling = scaling._replace(origin=scaling.undo(centre))
-            fit = fit._replace(offsets=fit.offsets._replace(centre=zero, columns=zero))
+            fit = fit._replace(offsets=fit.offsets._replace(centre=0 * centre, columns=0 * centre))
             # A few entries may understate a column's spread, and a new one then looks huge. The
             # less exact the fit is, the less far a row is trusted beyond the training range.
-            ranges = np.abs(scaling.apply(rows, np.inf).values).max(axis=0).clip(min=3)
             gain = self.baseline_error_ / self.error_ if self.error_ > 0 else np.inf
-            self.reach_ = ranges * max(gain, 1)
+            self.reach_ = np.fmax.reduce(abs(matrix - centre), initial=3) * max(gain, 1)
         self.alpha_, self.rank_ = chosen.get("alpha", 0.0), len(fit.atoms)
         self.scaling_, self.typical_count_ = scaling, fit.typical_count
         self.embedding_, self.components_, self.prior_, self.penalty_ = fit.factors()
+        self.components_ = self.components_ * self.units_
         self._note_status(fit)
         return self
+
+    def _in_model_units(self, X: Any, scaled: bool) -> tuple[Any, Scaling]:
+        """The matrix to fit, and its scaling. Whether to centre it is still to be chosen."""
+        ones = np.ones(X.shape[1])
+        scaling = _two_values(X) if self.method == "one_bit" else Scaling(0 * ones, ones, ones > 0)
+        if is_sparse(X):
+            if self.scale is None and self._lacks_units and (units := _mixed_units(X)) is not None:
+                X, scaling, self.units_ = X.copy(), scaling._replace(spans=units), units
+                X.data /= units[X.indices]
+            return X, scaling
+        if self.method == "auto" and self.noise is None and not scaled and _are_ratings(X):
+            return listed(sparse.coo_array((X[X == X], np.nonzero(X == X)), X.shape)), scaling
+        rows = observe(X, name="X")
+        if scaled:
+            warn_of_taming(rows, rows := tame_outliers(rows))
+            # A constant column is left out, and keeps its constant.
+            means, spreads, varies = standard_scores(rows)
+            scaling = Scaling(means * ~varies, spreads, varies)
+        return scaling.apply(rows, np.inf).fill(np.nan), scaling
 
     def _scales(self, X: Any) -> bool:
         possible = not (is_sparse(X) or self.method == "one_bit" or self.side is not None)
@@ -143,7 +154,12 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
             raise ValueError("scale is for a dense matrix, without one_bit or side")
         if self.scale is not None:
             return self.scale
-        return possible and self.alpha is None and self.noise is None and not _are_ratings(X)
+        return possible and self._lacks_units and not _are_ratings(X)
+
+    @property
+    def _lacks_units(self) -> bool:
+        """Whether no setting is given in the units of `X`."""
+        return self.alpha is None and self.noise is None and self.side is None
 
     def transform(self, X: Any) -> np.ndarray:
         """`X`, dense, with its missing entries filled in and the others exactly as they were.
@@ -174,9 +190,9 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
 
     def _fit_rows(self, rows: Observed) -> np.ndarray:
         """Fit each scaled row by ridge regression on the components whose codes are not fixed."""
-        zero = np.zeros(len(self.components_))
-        centre, penalty = (self.prior_ + zero) @ self.components_, self.penalty_ + zero
-        atoms, penalty = self.components_[penalty < np.inf], penalty[penalty < np.inf]
+        atoms, zero = self.components_ / self.units_, np.zeros(len(self.components_))
+        centre, penalty = (self.prior_ + zero) @ atoms, self.penalty_ + zero
+        atoms, penalty = atoms[penalty < np.inf], penalty[penalty < np.inf]
         if self.typical_count_ is not None:
             weights = count_weights(rows.mask.sum(axis=1), self.typical_count_)
             penalty = penalty * np.where(np.arange(len(atoms)) < self.rank_, weights, 1)
@@ -188,6 +204,23 @@ def _are_ratings(X: np.ndarray) -> bool:
     """Ratings share one scale, and their columns have too few entries to tell each its own."""
     values = X[X == X]
     return 4 * values.size < X.size and len(np.unique(values)) <= 11
+
+
+def _mixed_units(X: Any) -> np.ndarray | None:
+    """The standard deviations of a CSR matrix's columns, if they are too unlike for one unit.
+
+    A column with few entries, or with one value, gets its root mean square instead.
+    """
+    counts = np.bincount(X.indices, minlength=X.shape[1])
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return np.bincount(X.indices, values, X.shape[1]) / counts.clip(min=1)
+
+    sizes, spreads = means(X.data**2) ** 0.5, means((X.data - means(X.data)[X.indices]) ** 2) ** 0.5
+    known = (counts >= 5) & (spreads > 1e-12 * sizes)
+    if not known.any() or spreads[known].max() < 10 * np.median(spreads[known]):
+        return None
+    return np.where(known, spreads, sizes + (sizes == 0))
 
 
 def _two_values(X: np.ndarray) -> Scaling:

@@ -16,7 +16,7 @@ from jisrc.lowrank.nonnegative.choosing import row_trust
 from jisrc.lowrank.nonnegative.coding import nonnegative_codes
 from jisrc.lowrank.nonnegative.model import Weighted
 from jisrc.lowrank.nonnegative.posing import read_beta, read_weighted
-from jisrc.lowrank.nonnegative.prior import CodePrior, fit_prior
+from jisrc.lowrank.nonnegative.prior import CodePrior, fit_lines, fit_prior
 from jisrc.lowrank.nonnegative.recent import shrunk_codes, with_batch
 from jisrc.lowrank.nonnegative.starts import STARTS
 from jisrc.lowrank.nonnegative.variants import BETAS, SIGNED, SOLVERS, VARIANTS
@@ -60,6 +60,7 @@ class NMF(FactorEstimator):
     shrinkage: float | None = None
     shrinkage_: float = 0.0
     _prior: CodePrior | None = None
+    _lines: tuple[np.ndarray, np.ndarray] | None = None
     _recent: Weighted | None = None
 
     _parameter_constraints: ClassVar[dict] = {
@@ -129,10 +130,12 @@ class NMF(FactorEstimator):
         )
         self.reconstruction_err_ = float(np.sqrt(misfit.sum()))
         self.shrinkage_, self._prior, self._recent = choice.strength, None, None
+        self._lines = None
         if self._by_default:
             rows = data.observed()
             kept = row_trust(data) > 0.2 if self.variant == "robust" else slice(None)
             self._prior = fit_prior(rows.take(kept), found.codes[kept], found.atoms, choice.error)
+            self._lines = fit_lines(rows.take(kept), found.codes[kept] @ found.atoms)
         self._note_status(found)
         return self
 
@@ -158,7 +161,7 @@ class NMF(FactorEstimator):
             self.fit(X, mask=mask, weights=weights)
         data = self._weighted(self._read(X, ensure_all_finite=False), mask, weights)
         if self._by_default:
-            self._recent = with_batch(self._recent, data)
+            self._recent, self._lines = with_batch(self._recent, data), None
             codes, self.shrinkage_ = shrunk_codes(self.components_, self._recent, self.shrinkage)
             self._prior = fit_prior(self._recent.observed(), codes, self.components_) or self._prior
             codes, ridges = codes[-len(data.values) :], self.shrinkage_ * codes.var(axis=0)
@@ -186,6 +189,13 @@ class NMF(FactorEstimator):
 
     def _code(self, rows: Observed) -> np.ndarray:
         return self._codes_of(self._weighted(*rows, None))
+
+    def _estimate(self, rows: Observed) -> np.ndarray:
+        fit = super()._estimate(rows)
+        if self._lines is None:
+            return fit
+        intercepts, slopes = self._lines
+        return (intercepts + slopes * fit).clip(min=-np.inf if self.variant in SIGNED else 0)
 
     def _codes_of(self, data: Weighted) -> np.ndarray:
         if self._prior is not None and data.weights is not None:

@@ -10,7 +10,7 @@ from jisrc.recognition.classes import Classes, one_class
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.gaussian import Gaussian
 from jisrc.recognition.kernel import KernelCoder
-from jisrc.recognition.scaling import unit_ranges, within_reach
+from jisrc.recognition.scaling import hide_far_values, unit_ranges, within_reach
 from jisrc.recognition.warping import Warp
 
 # Training rows are filled in so many parts, each from the others, so many times over.
@@ -61,7 +61,7 @@ class Completer:
         self, samples: Observed, recipe: Recipe, limits: Limits
     ) -> tuple[np.ndarray, np.ndarray]:
         """All entries as the model sees them, in the user's units, and each sample's gap."""
-        samples = self.scaling.apply(samples)
+        samples = hide_far_values(self.scaling.apply(samples))
         fit, gap = self.correct(samples, self.coded_fit(samples, recipe, limits), recipe, limits)
         return self.scaling.undo(within_reach(fit, samples, recipe.reach)), gap
 

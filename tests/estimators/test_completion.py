@@ -130,3 +130,11 @@ def test_ppca_on_whole_rows_is_tipping_and_bishops_closed_form():
     np.testing.assert_allclose(
         loadings.T @ loadings, axes * (variances - 0.1).clip(min=0) @ axes.T, atol=1e-9
     )
+
+
+def test_a_sparse_matrix_in_mixed_units_is_fitted_in_every_column():
+    (matrix, mask), units = plant(LARGE, 2, 0.4), np.geomspace(1e-3, 1e3, LARGE[1])
+    noisy = units * (matrix + 0.3 * np.random.default_rng(1).normal(size=LARGE))
+    model = MatrixCompletion(rank=2).fit(stored(noisy, mask))
+    for fit in model.embedding_ @ model.components_, model.reconstruct(stored(noisy, mask)):
+        assert np.std(fit / units - matrix) < 0.3

@@ -1,5 +1,6 @@
 """A small form of the benchmark of defaults: on real rows, none loses to the trivial answer."""
 
+import numpy as np
 import pytest
 
 from experiments.benchmarks.defaults import classifiers, completion
@@ -26,3 +27,12 @@ def test_a_default_beats_the_trivial_answer_in_mixed_units(name):
 def test_a_default_falls_back_on_the_trivial_answer_when_little_is_observed(name):
     score = JOBS[name](make_case(*read_set("wine"), 40, 0.15))
     assert score.error < TIE * score.trivial
+
+
+def test_a_value_in_a_nearly_constant_column_does_not_spoil_its_rows_fills():
+    rows, labels = read_set("wine")
+    rows[:, 0] = 1 + 1e-3 * (np.arange(len(rows)) % 2)
+    case = make_case(rows, labels, 40, 0.7)
+    case.test.holed[:, 0] = case.test.truth[:, 0] = 2
+    score = JOBS["ISRCImputer"](case)
+    assert score.error < score.trivial

@@ -54,3 +54,12 @@ def test_partial_fit_recovers_from_a_poor_first_batch(first):
     for rows in 5 * np.split(matrix, 6):
         model.partial_fit(rows)
     assert relative(model.inverse_transform(model.transform(matrix)), matrix) < 0.05
+
+
+def test_a_column_in_small_units_is_filled_no_worse_than_by_its_mean():
+    case = make_case(*read_set("wine"), 118, 0.8)
+    filled = NMF(2).fit(case.train.holed).complete(case.test.holed)
+    means = np.where(np.isnan(case.test.holed), np.nanmean(case.train.holed, axis=0), filled)
+    errors = [np.linalg.norm(guess - case.test.truth, axis=0) for guess in (filled, means)]
+    # Each column has about twelve holes, so a tie is within a quarter.
+    assert (errors[0] < 1.25 * errors[1]).all()

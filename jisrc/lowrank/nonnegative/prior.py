@@ -89,3 +89,17 @@ def fit_prior(
     return gaussian(codes)._replace(
         noise=noise + max(error, least_error) * min(100 / rows.mask.sum(0).mean(), 3)
     )
+
+
+def fit_lines(rows: Observed, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """An intercept and a slope for each column, which map the `fit` of `rows` to their values.
+
+    The loss neglects a column in small units, and its fit may then be worse than its mean. Such a
+    column gets its regression on the fit, and any other is left as it is.
+    """
+    fitted = Observed(rows.restrict(fit).astype(float), rows.mask)
+    own, theirs = rows.centred().values.astype(float), fitted.centred().values
+    slopes = ((own * theirs).sum(axis=0) / (theirs**2).sum(axis=0).clip(min=1e-300)).clip(0, 1)
+    misfit = np.sum((rows.values - fitted.values) ** 2, axis=0)
+    poor = misfit > 0.9 * np.sum(own**2, axis=0)
+    return poor * (rows.column_means() - slopes * fitted.column_means()), np.where(poor, slopes, 1)
