@@ -12,7 +12,6 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.extmath import randomized_svd
 
 from experiments import data
-from experiments.benchmarks.problems import race
 from experiments.benchmarks.reporting import fastest, run_parts, timed, versus
 from experiments.published import relative
 from jisrc import lowrank
@@ -54,11 +53,9 @@ def kernel_error(features, gram):
 def sketches(folder):
     for name in SETS:
         rows = np.random.default_rng(0).permutation(load(folder, name))
-        (own, found), (peer, known) = race(
-            lambda rows=rows: lowrank.randomized_svd(rows, rank=40),
-            lambda rows=rows: lowrank.LowRank(*randomized_svd(rows, 40, n_iter=4, random_state=0)),
-        )
-        errors = [relative(low.matrix, rows) for low in (found, known)]
+        found, own = fastest(lowrank.randomized_svd, rows, rank=40)
+        known, peer = fastest(randomized_svd, rows, 40, n_iter=4, random_state=0)
+        errors = [relative(low.matrix, rows) for low in (found, lowrank.LowRank(*known))]
         yield versus(f"{name}, SVD", own, peer, "error {:.5f} against {:.5f}".format(*errors))
         options = {"gamma": 1 / rows.var(axis=0).sum(), "n_components": 200, "random_state": 0}
         kinds = (
@@ -66,9 +63,7 @@ def sketches(folder):
             functools.partial(Nystroem, selection="pivoted"),
             kernel_approximation.Nystroem,
         )
-        found = race(
-            *(functools.partial(kind(**options).fit_transform, rows) for kind in kinds), repeats=3
-        )
+        found = [fastest(kind(**options).fit_transform, rows)[::-1] for kind in kinds]
         gram = lowrank.rbf(options["gamma"])(rows[:3000], rows[:3000])
         for title, (own, features) in zip(["uniform", "pivoted"], found, strict=False):
             errors = kernel_error(features, gram), kernel_error(found[2][1], gram)

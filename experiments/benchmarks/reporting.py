@@ -4,6 +4,8 @@ import argparse
 import time
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 
 def run_parts(description, parts):
     """Each part is a function of the data folder that yields lines to print."""
@@ -23,10 +25,15 @@ def timed(function, *arguments, **options):
 
 
 def fastest(function, *arguments, **options):
-    """The result and the least seconds of two calls, or of up to seven if they are short."""
-    runs = [timed(function, *arguments, **options)]
-    while len(runs) < 2 or (len(runs) < 7 and sum(seconds for _, seconds in runs) < 0.5):
-        runs.append(timed(function, *arguments, **options))
+    """The result and the least seconds of two calls, or of up to eight if they are short.
+
+    Every other call has one BLAS thread. NumPy and SciPy each bring a BLAS, and a peer that uses
+    both may be ten times slower when their threads compete.
+    """
+    runs = []
+    while len(runs) < 2 or (len(runs) < 8 and sum(seconds for _, seconds in runs) < 1):
+        with threadpool_limits(1 if len(runs) % 2 else None, "blas"):
+            runs.append(timed(function, *arguments, **options))
     return min(runs, key=lambda run: run[1])
 
 
