@@ -148,8 +148,10 @@ def follow_path(columns: Array, problem: Problem) -> tuple[Progress, Array]:
         codes = jnp.where(kept.any(axis=0), goal.parts[0] - goal.parts[1], 0)[:atoms]
         estimate = certify(codes, goal.theta)
         better = estimate.gap < state.best.gap
-        # Early on the rounded codes may gain nothing while the path still leads somewhere.
-        moving = jnp.vdot(new.parts, new.slacks) > 1e-3 * state.best.objective
+        # The rounded codes may gain nothing while the path still leads somewhere. With nearly
+        # parallel atoms that lasts for as long as the precision allows.
+        resolution = 3 * jnp.finfo(values.dtype).eps ** 0.5
+        moving = jnp.vdot(new.parts, new.slacks) > resolution * state.best.objective
         best = select(better, (estimate, goal.theta), (state.best, state.theta))
         return State(new, *best, jnp.where(better | moving, 0, state.stalls + 1))
 

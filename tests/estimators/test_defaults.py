@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from experiments.benchmarks.defaults import classifiers, completion
+from experiments.benchmarks.defaults import classifiers, coders, completion
 from experiments.benchmarks.defaults.__main__ import TIE
 from experiments.benchmarks.defaults.cases import make_case, read_set
 
@@ -36,3 +36,10 @@ def test_a_value_in_a_nearly_constant_column_does_not_spoil_its_rows_fills():
     case.test.holed[:, 0] = case.test.truth[:, 0] = 2
     score = JOBS["ISRCImputer"](case)
     assert score.error < score.trivial
+
+
+@pytest.mark.parametrize("loss", ["absolute", "huber"])
+def test_a_robust_loss_converges_on_nearly_parallel_rows(loss):
+    # A sample that does not converge warns, which fails the test.
+    score = coders.solve(loss, make_case(*read_set("wine"), 400, 0.5))
+    assert score.error <= score.trivial
