@@ -118,10 +118,13 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
             centre = fit.offsets.centre + fit.offsets.columns
             scaling = scaling._replace(origin=scaling.undo(centre))
             fit = fit._replace(offsets=fit.offsets._replace(centre=0 * centre, columns=0 * centre))
+            matrix = matrix - centre
+        if not pooled:
             # A few entries may understate a column's spread, and a new one then looks huge. The
             # less exact the fit is, the less far a row is trusted beyond the training range.
             gain = self.baseline_error_ / self.error_ if self.error_ > 0 else np.inf
-            self.reach_ = np.fmax.reduce(abs(matrix - centre), initial=3) * max(gain, 1)
+            ranges = np.fmax.reduce(abs(matrix)) if scaled else abs(matrix).max(0).toarray().ravel()
+            self.reach_ = np.fmax(ranges, 3) * max(gain, 1)
         self.alpha_, self.rank_ = chosen.get("alpha", 0.0), len(fit.atoms)
         self.scaling_, self.typical_count_ = scaling, fit.typical_count
         self.embedding_, self.components_, self.prior_, self.penalty_ = fit.factors()

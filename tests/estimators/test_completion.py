@@ -138,3 +138,5 @@ def test_a_sparse_matrix_in_mixed_units_is_fitted_in_every_column():
     model = MatrixCompletion(rank=2).fit(stored(noisy, mask))
     for fit in model.embedding_ @ model.components_, model.reconstruct(stored(noisy, mask)):
         assert np.std(fit / units - matrix) < 0.3
+    noisy[:, 0], mask[:, 0] = 1e6, True
+    assert np.std((model.transform(stored(noisy, mask)) / units - matrix)[~mask]) < np.std(matrix)
