@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from scipy import sparse
 from sklearn.datasets import load_iris
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 from sklearn.linear_model import RidgeCV
 
 from jisrc import lowrank
@@ -115,7 +113,11 @@ def test_two_columns_on_a_line_fill_each_other(origin):
     np.testing.assert_allclose(filled[np.isnan(table)], [40, 8], rtol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:.*not needed to import enable_iterative_imputer")
 def test_a_narrow_real_table_is_filled_as_well_as_by_chained_regressions():
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
+
     rows = load_iris().data
     holed = np.where(np.random.default_rng(0).random(rows.shape) < 0.8, rows, np.nan)
     models = MatrixCompletion(), IterativeImputer(max_iter=100)
