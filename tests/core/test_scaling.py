@@ -36,6 +36,7 @@ def started(devices, *arguments):
             process.kill()
 
 
+@pytest.mark.slow
 def test_two_processes_with_two_devices_each_agree_with_one_device_and_fail_together():
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]

@@ -24,6 +24,7 @@ class MatchingCoder(SparseCoder):
         return prepare(np.random.default_rng(0).normal(size=(4, features or self.n_features_in_)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "estimator",
     [
