@@ -7,6 +7,8 @@ plugins:
       handlers:
         python:
           options:
+            force_inspection: true
+            docstring_style: numpy
             show_source: false
             show_root_heading: true
             show_bases: false

@@ -14,9 +14,9 @@ import jisrc
 from experiments.benchmarks.problems import Cell, Judge
 from experiments.command import progress_bar, read_options, save, show, split_set
 from jisrc import tuning
-from jisrc.coding.schedule import read_schedule
-from jisrc.coding.solve import observe_for, on_device, pose
 from jisrc.core.compilation import compiled
+from jisrc.lasso.schedule import read_schedule
+from jisrc.lasso.solve import observe_for, on_device, pose
 from jisrc.tuning import Schedule
 
 GOAL, MOST_STEPS = 1e-3, 12

@@ -8,15 +8,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jisrc.coding.admm import ADMM as ADMM
-    from jisrc.coding.dictionary import Dictionary as Dictionary
-    from jisrc.coding.dictionary import prepare as prepare
-    from jisrc.coding.paper_admm import PaperADMM as PaperADMM
-    from jisrc.coding.paper_admm import TwoBlockADMM as TwoBlockADMM
-    from jisrc.coding.solution import Solution as Solution
-    from jisrc.coding.solve import solve as solve
     from jisrc.core.sharding import sharded as sharded
     from jisrc.core.streaming import stream as stream
+    from jisrc.lasso.admm import ADMM as ADMM
+    from jisrc.lasso.dictionary import Dictionary as Dictionary
+    from jisrc.lasso.dictionary import prepare as prepare
+    from jisrc.lasso.paper_admm import PaperADMM as PaperADMM
+    from jisrc.lasso.paper_admm import TwoBlockADMM as TwoBlockADMM
+    from jisrc.lasso.solution import Solution as Solution
+    from jisrc.lasso.solve import solve as solve
     from jisrc.recognition.baselines import nearest_neighbour as nearest_neighbour
     from jisrc.recognition.baselines import zero_filled_src as zero_filled_src
     from jisrc.recognition.classify import Classification as Classification
@@ -43,11 +43,11 @@ def _lazily(package: str, modules: dict[str, str]) -> tuple[list[str], Callable,
 __all__, __getattr__, __dir__ = _lazily(
     __name__,
     {
-        "coding.admm": "ADMM",
-        "coding.dictionary": "Dictionary prepare",
-        "coding.paper_admm": "PaperADMM TwoBlockADMM",
-        "coding.solution": "Solution",
-        "coding.solve": "solve",
+        "lasso.admm": "ADMM",
+        "lasso.dictionary": "Dictionary prepare",
+        "lasso.paper_admm": "PaperADMM TwoBlockADMM",
+        "lasso.solution": "Solution",
+        "lasso.solve": "solve",
         "core.sharding": "sharded",
         "core.streaming": "stream",
         "recognition.baselines": "nearest_neighbour zero_filled_src",

@@ -31,7 +31,7 @@ def pytest_configure(config):
 @pytest.fixture(autouse=True, scope="module")
 def effort(request):
     """These folders' programs run so briefly that they are best not optimised at all."""
-    brief = request.path.parent.name in ("coding", "lowrank", "recovery", "tuning")
+    brief = request.path.parent.name in ("lasso", "lowrank", "recovery", "tuning")
     if "jax_disable_most_optimizations" in jax.config.values:
         brief |= request.path.name in ("test_contract.py", "test_scikit_learn.py")
         jax.config.update("jax_disable_most_optimizations", brief)

@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 import jisrc
-from jisrc.coding.active_set import ActiveSet
-from jisrc.coding.engine import Engine, Stage
-from jisrc.coding.gram_admm import GramADMM
-from jisrc.coding.solver import Solver
 from jisrc.core.compilation import pytree
+from jisrc.lasso.engine import Engine, Stage
+from jisrc.lasso.engines.active_set import ActiveSet
+from jisrc.lasso.engines.gram_admm import GramADMM
+from jisrc.lasso.solver import Solver
 from tests.reference import (
     TALL,
     WIDE,

@@ -6,7 +6,8 @@ import numpy as np
 
 from experiments.benchmarks.problems import ACCURACY
 from jisrc.core.batching import worker_count
-from jisrc.core.compilation import compiled, on_cpu
+from jisrc.core.compilation import compiled
+from jisrc.core.hardware import hardware
 from jisrc.core.proximal import soft_threshold
 
 
@@ -21,7 +22,7 @@ def spams_lasso(cell):
     groups = [np.flatnonzero(seen == count) for count in np.unique(seen[seen > 0])]
     inputs = [[np.asfortranarray(part[rows].T) for part in cell[1:3]] for rows in groups]
     penalties = [1 / (2 * cell.tau * mask.mean()) for _, mask in inputs]
-    threads = worker_count() if on_cpu() else -1
+    threads = worker_count() if hardware().sequential else -1
 
     def run():
         codes = np.zeros((len(seen), len(cell.atoms)))

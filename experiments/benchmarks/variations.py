@@ -15,8 +15,8 @@ import jisrc
 from experiments.benchmarks import peers
 from experiments.benchmarks.grid import SETS, against_spams
 from experiments.benchmarks.problems import Judge, make_cell, race
-from jisrc.coding.gram_admm import GramADMM
 from jisrc.core.compilation import compiled
+from jisrc.lasso.engines.gram_admm import GramADMM
 
 TAU = 1e3
 

@@ -9,11 +9,11 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from jisrc.coding.dictionary import prepare
 from jisrc.core.arrays import check_positive
 from jisrc.core.atomic import replacing
 from jisrc.core.observed import observe
 from jisrc.files.datasets import load_digits, load_faces
+from jisrc.lasso.dictionary import prepare
 from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
 from jisrc.recognition.classify import classify
 from jisrc.recognition.scaling import estimated_norms

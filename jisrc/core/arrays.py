@@ -14,7 +14,9 @@ from jisrc.core.containers import is_sparse_array, unpack
 from jisrc.core.settings import unsharded
 
 # A NumPy array in a call on concrete data, a JAX array under a transformation.
-Array: TypeAlias = Any
+Array: TypeAlias = jax.Array | np.ndarray
+# A setting such as τ, which a caller may give as a number or trace.
+Scalar: TypeAlias = float | Array
 
 
 def is_traced(*trees: Any) -> bool:
@@ -63,7 +65,7 @@ def check_positive(name: str, value: Any, *, or_zero: bool = False) -> None:
     """Raise unless a concrete `value` is finite and above zero. A traced one cannot be checked."""
     if is_traced(value):
         return
-    array = real_array(name, value)
+    array = np.asarray(real_array(name, value))
     good = np.isfinite(array) & ((array >= 0) if or_zero else (array > 0))
     if not good.all():
         wanted = "zero or more" if or_zero else "positive"

@@ -13,12 +13,12 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
-from jisrc.core.compilation import eagerly, on_cpu
+from jisrc.core.compilation import eagerly
+from jisrc.core.hardware import hardware, usable_cores
 from jisrc.core.settings import default_settings, split_like, unsharded, varying_like
 from jisrc.core.sharding import current_mesh, on_mesh
 
-# The most numbers that one array of a chunk may hold.
-CHUNK_NUMBERS = 2**22
+# A chunk for a mesh of CPU devices is this many times as long as one for a thread.
 LONGER = 4
 
 
@@ -26,10 +26,7 @@ def worker_count() -> int:
     """How many chunks run at once."""
     if (mesh := current_mesh()) is not None:
         return mesh.size
-    if not on_cpu():
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, 16)
+    return min(usable_cores(), hardware().threads)
 
 
 def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
@@ -37,8 +34,9 @@ def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
 
     `row_numbers` is the size of the largest array that one row needs; `most` holds on a CPU.
     """
-    most, numbers = (most, CHUNK_NUMBERS) if on_cpu() else (2048, 16 * CHUNK_NUMBERS)
-    limit = max(1, min(most, numbers // max(row_numbers, 1)))
+    profile = hardware()
+    most = most if profile.sequential else profile.chunk_rows
+    limit = max(1, min(most, profile.chunk_numbers // max(row_numbers, 1)))
     share = -(-count // worker_count())
     return min(limit, next((size for size in (4, 32, 128, 512) if size >= share), limit))
 
@@ -78,7 +76,7 @@ def for_each_chunk(
     call: Callable = function
     if mesh is not None:
         # The devices wait for each other after each chunk, which costs less if chunks are long.
-        size *= workers * (LONGER if on_cpu() and parts >= 2 * LONGER * workers else 1)
+        size *= workers * (LONGER if hardware().sequential and parts >= 2 * LONGER * workers else 1)
         parts = -(-len(rows) // size)
         with eagerly(float):
             call = on_mesh(mesh, function)
@@ -167,7 +165,7 @@ def map_traced(function: Callable[[Any], Any], rows: Any, most: int) -> Any:
 
 def map_rows(function: Callable[[Any], Any], rows: Any) -> Any:
     """`vmap`, except on a CPU, where rows that take turns keep their matrices in the cache."""
-    return lax.map(function, rows) if on_cpu() else jax.vmap(function)(rows)
+    return lax.map(function, rows) if hardware().sequential else jax.vmap(function)(rows)
 
 
 def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:

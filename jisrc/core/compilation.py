@@ -20,11 +20,6 @@ T = TypeVar("T")
 _limiting_blas = threading.Lock()
 
 
-def on_cpu() -> bool:
-    """Whether JAX computes on the CPU."""
-    return jax.default_backend() == "cpu"
-
-
 def compiled(function: Callable[..., T]) -> Callable[..., T]:
     """`jax.jit` with full-precision products, whose factors GPUs and TPUs round by default.
 
@@ -48,7 +43,7 @@ def compiled(function: Callable[..., T]) -> Callable[..., T]:
         with default_settings():
             if is_traced(args):
                 return portable(*args)
-            return (plain if on_cpu() else highest)(*args)
+            return (plain if jax.default_backend() == "cpu" else highest)(*args)
 
     return call
 

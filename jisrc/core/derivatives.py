@@ -34,18 +34,18 @@ def refuse_derivative(message: str, inputs: T) -> T:
 
 def defined_where(
     defined: Array, tangents: Array, is_smooth: Callable[[Array], Array] | None = None
-) -> Array:
+) -> jax.Array:
     """A matrix of `tangents`, with NaN in the rows that are not `defined`.
 
     In reverse mode such a row gives NaN only if the loss depends on it, so a loss can leave it out.
     Forward mode knows the direction, and also wants `is_smooth(tangents)` of each row.
     """
 
-    def forward(_: Any, tangents: Array) -> Array:
+    def forward(_: Any, tangents: Array) -> jax.Array:
         good = defined if is_smooth is None else defined & is_smooth(tangents)
         return jnp.where(good[:, None], tangents, jnp.nan)
 
-    def reverse(_: Any, cotangents: Array) -> Array:
+    def reverse(_: Any, cotangents: Array) -> jax.Array:
         return jnp.where((defined | ~cotangents.any(axis=1))[:, None], cotangents, jnp.nan)
 
     # JAX lets the two modes of a linear solve look at their values. This one solves the identity.
@@ -64,7 +64,7 @@ def _without_derivative_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Arr
 
 
 @compiled
-def _undefined(tangents: Array) -> Array:
+def _undefined(tangents: Array) -> jax.Array:
     return defined_where(varying(jnp.zeros(len(tangents), bool)), tangents)[:, 0]
 
 

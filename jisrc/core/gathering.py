@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array
-from jisrc.core.compilation import on_cpu
+from jisrc.core.hardware import hardware
 
 EIGHTHS = 1, 3, 4
 
@@ -15,7 +15,9 @@ def gather_width(masks: np.ndarray, eighths: Sequence[int] = EIGHTHS) -> int | N
     """The fewest `eighths` of the features that hold each row's observed entries, if any do."""
     seen = masks.sum(axis=1, dtype=np.int32).max(initial=0)
     widths = (16 * -(-count * masks.shape[1] // 128) for count in eighths)
-    return next((width for width in widths if seen <= width), None) if on_cpu() else None
+    return (
+        next((width for width in widths if seen <= width), None) if hardware().sequential else None
+    )
 
 
 def observed_places(mask: Array, width: int) -> tuple[Array, Array]:

@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.settings import varying
 
 State = TypeVar("State")
@@ -17,8 +17,8 @@ def iterate(
     step: Callable[[State], State],
     state: State,
     unfinished: Callable[[State], Array],
-    max_steps: Array,
-) -> tuple[State, Array]:
+    max_steps: Scalar,
+) -> tuple[State, jax.Array]:
     """Step while `unfinished`, at most `max_steps` times. Returns the state and the count."""
     return lax.while_loop(
         lambda carry: unfinished(carry[0]) & (carry[1] < max_steps),
@@ -33,7 +33,7 @@ def iterate_batch(
     states: State,
     urgency: Callable[[Any, State, Array], Array],
     lanes: int,
-    counts: Array = 0,
+    counts: Scalar = 0,
 ) -> tuple[State, Array]:
     """Step each row's state until its `urgency(row, state, count)` is zero.
 
@@ -42,7 +42,7 @@ def iterate_batch(
     Returns the states and each row's count of steps, which starts from `counts`.
     """
     size = len(jax.tree.leaves(states)[0])
-    counts += jnp.zeros(size, jnp.int32)
+    counts = jnp.zeros(size, jnp.int32) + counts
 
     def advance(row: Any, state: State, count: Array, need: Array) -> tuple[State, Array, Array]:
         new = step(row, state)
@@ -59,7 +59,7 @@ def iterate_batch(
         return jax.tree.map(lambda leaf, new: leaf.at[chosen].set(new), carry, stepped)
 
     needs = jax.vmap(urgency)(rows, states, counts).astype(jnp.float32)
-    start = varying((states, counts, needs))
+    start: tuple[State, Array, Array] = varying((states, counts, needs))
     return lax.while_loop(lambda carry: (carry[2] > 0).any(), one_pass, start)[:2]
 
 
@@ -68,7 +68,7 @@ def repeat(step: Callable[[State, Any], State], state: State, settings: Any) -> 
     return lax.scan(lambda *pair: (varying(step(*pair)), None), varying(state), settings)[0]
 
 
-def count_up(count: Array, step: Callable[[Array, State], State], state: State) -> State:
+def count_up(count: Scalar, step: Callable[[Array, State], State], state: State) -> State:
     """Call `step(index, state)` for each index below `count`. Differentiable if that is static."""
     return lax.fori_loop(0, count, lambda *pair: varying(step(*pair)), varying(state))
 

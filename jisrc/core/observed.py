@@ -33,7 +33,7 @@ class Observed(NamedTuple):
     @default_settings()
     def column_sizes(self) -> Array:
         """The root mean square of each column's observed entries, without overflow."""
-        largest = abs(self.values).max(axis=0)
+        largest = namespace(self).abs(self.values).max(axis=0)
         shares = self.values / (largest + (largest == 0))
         return largest * Observed(shares**2, self.mask).column_means() ** 0.5
 

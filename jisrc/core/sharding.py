@@ -69,7 +69,7 @@ def over_rows(mesh: Mesh | None, function: Callable, shared: tuple, rows: Any) -
         found = function(*shared, jax.tree.map(lambda leaf: leaf[:, 0], hand))
         return jax.tree.map(lambda leaf: leaf[:, None], found)
 
-    def collect(leaf: Array) -> Array:
+    def collect(leaf: jax.Array) -> Array:
         leaf = lax.with_sharding_constraint(leaf, NamedSharding(mesh, PartitionSpec()))
         return lax.collapse(leaf, 0, 2)[:count]
 

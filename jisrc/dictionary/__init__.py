@@ -1,6 +1,6 @@
 """Learn atoms from rows that may have missing entries."""
 
-from jisrc.dictionary.atom_by_atom import ksvd
+from jisrc.dictionary.ksvd import ksvd
 from jisrc.dictionary.online import Learner, online_learning
 from jisrc.dictionary.sparse_atoms import sparse_pca
 

@@ -3,7 +3,6 @@
 import functools
 import warnings
 from collections.abc import Callable
-from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,21 +10,21 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
 from jisrc.core.arrays import not_numbers
 from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    check_parameters,
+)
 from jisrc.recognition.completion import SWEEPS, recipe_for
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.scaling import tame_outliers
 from jisrc.recognition.warping import Warp, fit_warp
-
-POSITIVE = Interval(Real, 0, None, closed="neither")
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
-COUNT = Interval(Integral, 1, None, closed="left")
 
 
 def like(X: Any, array: np.ndarray) -> Any:
@@ -68,7 +67,7 @@ class RowReader(BaseEstimator):
     def _read(self, X: Any, *y: Any, fitting: bool = False, **options: Any) -> Any:
         """`X` as an array with NaN, and `y` with it if that is given."""
         if fitting:
-            self._validate_params()
+            check_parameters(self)
             # A fit that fails must not leave the old model beside the new features.
             for name in [name for name in vars(self) if name.endswith("_")]:
                 delattr(self, name)

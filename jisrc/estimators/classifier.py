@@ -4,13 +4,17 @@ from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
-from jisrc.coding.robust import DEFAULT_TAUS, check_loss
-from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.core.observed import Observed, observe
-from jisrc.estimators.base import COUNT, POSITIVE
+from jisrc.estimators.constraints import (
+    COUNT,
+    POSITIVE,
+    Interval,
+    StrOptions,
+)
 from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.lasso.robust import DEFAULT_TAUS, check_loss
+from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
 from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.decision import RULES

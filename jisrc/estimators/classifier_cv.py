@@ -2,13 +2,14 @@
 
 from typing import Any, ClassVar, Self
 
-from sklearn.utils._param_validation import StrOptions
-
-from jisrc.coding.robust import DEFAULT_TAUS
-from jisrc.coding.solve import DEFAULT_TOL
-from jisrc.estimators.base import COUNT
+from jisrc.estimators.constraints import (
+    COUNT,
+    StrOptions,
+)
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import Progress, SelfTuning
+from jisrc.lasso.robust import DEFAULT_TAUS
+from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.model import Classifier

@@ -8,12 +8,17 @@ from scipy.linalg import eigh
 from sklearn.base import ClusterMixin
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import StrOptions
 
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE, RowReader
+from jisrc.estimators.base import RowReader
 from jisrc.estimators.coder import warn_of_failures
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    StrOptions,
+)
 from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.sketching import filled
 

@@ -6,12 +6,17 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils._param_validation import StrOptions
 
-from jisrc.coding.dictionary import Dictionary, prepare
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    StrOptions,
+    check_parameters,
+)
 from jisrc.estimators.factors import FactorEstimator
+from jisrc.lasso.dictionary import Dictionary, prepare
 from jisrc.recovery import METHODS, Recovery, by_name
 from jisrc.recovery.method import default_count
 
@@ -102,7 +107,7 @@ class SparseCoder(FactorEstimator):
         return self
 
     def _code(self, rows: Observed) -> np.ndarray:
-        self._validate_params()
+        check_parameters(self)
         atoms = self._atoms(rows.mask.shape[1])
         settings = {name: getattr(self, name) for name in ("n_nonzero_coefs", "alpha", "noise")}
         settings |= {"positive": self.positive or None, "tol": self.tol, "max_steps": self.max_iter}

@@ -5,16 +5,20 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from scipy import sparse
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE, RowReader, like, warn_of_taming
+from jisrc.estimators.base import RowReader, like, warn_of_taming
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    StrOptions,
+)
 from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, choose
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
 from jisrc.lowrank.fits import count_weights
-from jisrc.lowrank.folding import fold_in, logistic
+from jisrc.lowrank.projection import fold_in, logistic
 from jisrc.recognition.scaling import Scaling, standard_scores, tame_outliers
 
 

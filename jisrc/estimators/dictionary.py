@@ -3,7 +3,6 @@
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,10 +11,14 @@ from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
 from jisrc.dictionary.filling import held_out_fit, shrunk_fit
 from jisrc.dictionary.moments import Moments
-from jisrc.estimators.base import COUNT, POSITIVE
 from jisrc.estimators.coder import warn_of_failures
+from jisrc.estimators.constraints import (
+    COUNT,
+    POSITIVE,
+    StrOptions,
+)
 from jisrc.estimators.factors import FactorEstimator
-from jisrc.lowrank.folding import fold_in
+from jisrc.lowrank.projection import fold_in
 from jisrc.recovery import lasso, omp
 from jisrc.recovery.method import default_count
 

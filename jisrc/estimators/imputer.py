@@ -7,10 +7,10 @@ import pandas as pd
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 
-from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator
 from jisrc.estimators.validating import Progress, SelfTuning
+from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.completion import fill_training_rows, refill, warp_for_filling
 from jisrc.recognition.model import Imputer

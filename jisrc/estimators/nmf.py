@@ -4,12 +4,16 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    Interval,
+    StrOptions,
+)
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank.nonnegative import fitting
 from jisrc.lowrank.nonnegative.choosing import row_trust

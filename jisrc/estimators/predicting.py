@@ -7,13 +7,15 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils._param_validation import Interval
 from sklearn.utils.multiclass import check_classification_targets, unique_labels
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator, like
+from jisrc.estimators.constraints import (
+    Interval,
+)
 from jisrc.recognition.completion import Recipe
 
 

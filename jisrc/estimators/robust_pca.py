@@ -4,14 +4,19 @@ from numbers import Real
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from sklearn.utils._param_validation import Interval, StrOptions
 
 from jisrc.core.arrays import check_settings
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import COUNT, NOT_NEGATIVE, POSITIVE
+from jisrc.estimators.constraints import (
+    COUNT,
+    NOT_NEGATIVE,
+    POSITIVE,
+    Interval,
+    StrOptions,
+)
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.lowrank import godec, pcp
-from jisrc.lowrank.folding import absolute, fold_in
+from jisrc.lowrank.projection import absolute, fold_in
 from jisrc.lowrank.robust_pca import default_alpha
 from jisrc.lowrank.robust_tables import TableModel, looks_like_images, separate_table
 

@@ -14,6 +14,9 @@ from jisrc.core.atomic import replacing
 from jisrc.estimators.base import MaskedEstimator
 from jisrc.estimators.classifier import ISRCClassifier
 from jisrc.estimators.classifier_cv import ISRCClassifierCV
+from jisrc.estimators.constraints import (
+    check_parameters,
+)
 from jisrc.estimators.imputer import ISRCImputer
 from jisrc.recognition.completion import Recipe
 from jisrc.recognition.model import Classifier, Form, Imputer
@@ -71,7 +74,7 @@ def _rebuild(header: dict, archive: zipfile.ZipFile) -> Any:
     estimator = ESTIMATORS[header["estimator"]](**_decode(header["parameters"], archive))
     fitted = _decode(header["fitted"], archive)
     estimator.__dict__.update({name: value for name, value in fitted.items() if name.endswith("_")})
-    estimator._validate_params()
+    check_parameters(estimator)
     if header["format"] != FORMAT:
         raise ValueError("it has another format")
     return estimator

@@ -7,14 +7,18 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
-from sklearn.utils._param_validation import StrOptions
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc import lowrank
 from jisrc.core.observed import Observed, observe
-from jisrc.estimators.base import COUNT, POSITIVE, RowReader
+from jisrc.estimators.base import RowReader
+from jisrc.estimators.constraints import (
+    COUNT,
+    POSITIVE,
+    StrOptions,
+)
 from jisrc.estimators.factors import FactorEstimator
-from jisrc.lowrank.folding import Prior, fold_in
+from jisrc.lowrank.projection import Prior, fold_in
 from jisrc.lowrank.sketching import SELECTIONS, fill_holes, filled
 
 # A covariance from fills gets half the weight when about so many rows observe each pair of columns.

@@ -9,7 +9,10 @@ import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import check_consistent_length, check_random_state
 
-from jisrc.estimators.base import POSITIVE, MaskedEstimator
+from jisrc.estimators.base import MaskedEstimator
+from jisrc.estimators.constraints import (
+    POSITIVE,
+)
 from jisrc.recognition.trials import check_shares
 from jisrc.tuning.validation import Masks, Split
 

@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import complete_rows, prepare
 from jisrc.core.arrays import Array, check_shape, namespace
 from jisrc.core.compilation import pytree
 from jisrc.core.derivatives import refuse_derivative
@@ -14,6 +13,7 @@ from jisrc.core.linalg import norm, row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.proximal import shrink_norms, soft_threshold
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import complete_rows, prepare
 from jisrc.lowrank.spectral import LowRank, Method, Shrunk, as_float, run, settle, shrink
 from jisrc.lowrank.splitting import balance
 from jisrc.recovery.derivative import Condition

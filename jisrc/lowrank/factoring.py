@@ -13,12 +13,12 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import complete_rows
 from jisrc.core.arrays import Array, check_count, check_number, check_shape, is_traced, namespace
 from jisrc.core.compilation import as_floats, compiled, eagerly, small_lapack
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.loops import iterate
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import complete_rows
 from jisrc.lowrank.alternating import Alternating, Scaled, Side, State, offset_penalty
 from jisrc.lowrank.entries import both_sides
 from jisrc.lowrank.offsets import FIXED, Offsets

@@ -7,8 +7,8 @@ import numpy as np
 from jisrc.core.observed import Observed
 from jisrc.core.streaming import BLOCK_NUMBERS
 from jisrc.lowrank.entries import is_sparse, to_observed, zero_filled
-from jisrc.lowrank.folding import fold_in
 from jisrc.lowrank.offsets import FIXED, Offsets
+from jisrc.lowrank.projection import fold_in
 from jisrc.lowrank.spectral import LowRank
 
 

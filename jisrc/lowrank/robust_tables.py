@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from jisrc.core.observed import Observed
-from jisrc.lowrank.folding import absolute, fold_in, huber
+from jisrc.lowrank.projection import absolute, fold_in, huber
 from jisrc.lowrank.robust_noise import estimate_noise, robust_spreads
 from jisrc.lowrank.robust_pca import DEFAULT_SHARE, GoDec, Separation, default_alpha, separate
 from jisrc.lowrank.spectral import LowRank

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
-from jisrc.coding.solve import DEFAULT_TAU, observe_for
 from jisrc.core.arrays import Array, namespace
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import compiled
 from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import prepare
+from jisrc.lasso.solve import DEFAULT_TAU, observe_for
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.classify import Classification, classify
 

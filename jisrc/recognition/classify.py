@@ -3,14 +3,14 @@
 import functools
 from typing import Any
 
-from jisrc.coding.dictionary import Dictionary, prepare
-from jisrc.coding.solution import Solution
-from jisrc.coding.solve import observe_for, solve
 from jisrc.core.arrays import Array
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import pytree
 from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import Dictionary, prepare
+from jisrc.lasso.solution import Solution
+from jisrc.lasso.solve import observe_for, solve
 from jisrc.recognition.classes import Classes, read_labels
 from jisrc.recognition.decision import class_evidence, concentration_index
 

@@ -7,11 +7,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.solve import DEFAULT_TOL
 from jisrc.core.arrays import Array, namespace
 from jisrc.core.compilation import compiled
 from jisrc.core.linalg import row_norms
 from jisrc.core.observed import Observed
+from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.classes import Classes
 
 

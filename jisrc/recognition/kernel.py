@@ -12,10 +12,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.active_set import ActiveSet
-from jisrc.coding.forecast import FINEST_FLOAT32_TOL
-from jisrc.coding.lasso import Problem
-from jisrc.coding.views import GramView
 from jisrc.core.arrays import Array
 from jisrc.core.batching import equal_rows, map_chunks, map_rows
 from jisrc.core.compilation import compiled, place, pytree, static
@@ -23,6 +19,10 @@ from jisrc.core.gathering import gather_width, observed_places
 from jisrc.core.linalg import positive_inverse, safe_ratio
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
+from jisrc.lasso.engines.active_set import ActiveSet
+from jisrc.lasso.forecast import FINEST_FLOAT32_TOL
+from jisrc.lasso.problem import Problem
+from jisrc.lasso.views import GramView
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.decision import Coded, Limits
 from jisrc.recognition.metric import Settings, Space, feature_weights, fit_space, inner_products

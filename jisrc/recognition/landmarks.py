@@ -6,7 +6,7 @@ from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
 from jisrc.lowrank import nystroem, rbf
-from jisrc.lowrank.folding import Prior
+from jisrc.lowrank.projection import Prior
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.decision import Coded, Limits
 from jisrc.recognition.linear import LinearCoder

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
-from jisrc.coding.robust import default_delta
-from jisrc.coding.solve import solve
 from jisrc.core.compilation import place
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded, room_for
+from jisrc.lasso.dictionary import prepare
+from jisrc.lasso.robust import default_delta
+from jisrc.lasso.solve import solve
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.classify import weigh_classes
 from jisrc.recognition.decision import Coded, Limits

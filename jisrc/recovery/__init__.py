@@ -13,6 +13,7 @@ from jisrc.recovery.convex import (
     reweighted_l1,
     sqrt_lasso,
 )
+from jisrc.recovery.cosamp import cosamp, htp, subspace_pursuit
 from jisrc.recovery.diagnostics import (
     effective_noise_penalty,
     exact_recovery_coefficient,
@@ -20,12 +21,11 @@ from jisrc.recovery.diagnostics import (
     mutual_coherence,
     restricted_isometry_bound,
 )
+from jisrc.recovery.irls import irls
 from jisrc.recovery.method import Recovery
 from jisrc.recovery.path import Path, lasso_path
 from jisrc.recovery.proximal_gradient import amp, fista, group_lasso, ista
-from jisrc.recovery.pruning import cosamp, htp, subspace_pursuit
 from jisrc.recovery.pursuits import block_omp, gomp, mp, ols, omp
-from jisrc.recovery.reweighting import irls
 from jisrc.recovery.thresholding import biht, half_thresholding, iht, niht
 
 # What the estimators accept as a method's name.
@@ -52,7 +52,6 @@ __all__ = [
     "METHODS",
     "Path",
     "Recovery",
-    "by_name",
     "effective_noise_penalty",
     "exact_recovery_coefficient",
     "guaranteed_sparsity",

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 
 from jisrc.core.arrays import Array
-from jisrc.core.compilation import on_cpu
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import row_norms, safe_ratio, safe_sqrt
 from jisrc.core.observed import Observed
 
@@ -75,7 +75,9 @@ def as_entries(atoms: Array) -> Entries:
 
 def as_rough_entries(atoms: Array) -> Entries:
     view = as_entries(atoms)
-    return view._replace(columns=view.columns.astype(jnp.float32)) if on_cpu() else view
+    return (
+        view._replace(columns=view.columns.astype(jnp.float32)) if hardware().sequential else view
+    )
 
 
 def as_correlations(atoms: Array) -> Correlations:

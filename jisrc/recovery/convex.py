@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.dictionary import Dictionary
-from jisrc.coding.solve import solve
 from jisrc.core.arrays import check_count, check_number, namespace
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import Dictionary
+from jisrc.lasso.solve import solve
 from jisrc.recovery.homotopy import Bounded, Homotopy, Reweighted, SquareRoot
 from jisrc.recovery.method import DEFAULT_TOL, Recovery, read, recover
 from jisrc.recovery.penalties import ALPHA_SHARE, read_penalty

@@ -8,10 +8,10 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.coding.derivative import as_optimum
 from jisrc.core.arrays import Array
 from jisrc.core.derivatives import defined_where
 from jisrc.core.observed import Observed
+from jisrc.lasso.derivative import as_optimum
 
 NO_DERIVATIVE = (
     "This method of jisrc.recovery has no derivative. lasso, lars, fista, ista and amp have one, "

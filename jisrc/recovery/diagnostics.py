@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
 from jisrc.core.arrays import check_count, check_number
 from jisrc.core.derivatives import require_concrete
 from jisrc.core.observed import observe
+from jisrc.lasso.dictionary import prepare
 
 
 def _observed_atoms(atoms: Any, mask: Any) -> np.ndarray:

@@ -9,14 +9,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.dictionary import Dictionary
 from jisrc.core.arrays import Array, is_traced
 from jisrc.core.batching import map_traced
-from jisrc.core.compilation import on_cpu, pytree, static
+from jisrc.core.compilation import pytree, static
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import argmax, row_norms, safe_ratio
 from jisrc.core.loops import count_up, iterate
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals
+from jisrc.lasso.dictionary import Dictionary
 from jisrc.recovery.bases import Entries, as_correlations, as_entries, as_rough_entries
 from jisrc.recovery.derivative import Condition, least_squares_condition
 from jisrc.recovery.method import Atoms, Method, Outcome, Sparsity, Task, slot_counts
@@ -56,7 +57,7 @@ class Greedy(Method):
         return (dataclasses.replace(self, slots=slots) for slots in counts)
 
     def numbers(self, atoms: int, features: int) -> int:
-        return max(atoms, features) * (1 if on_cpu() else self.slots)
+        return max(atoms, features) * (1 if hardware().sequential else self.slots)
 
     def share(self, dictionary: Dictionary, samples: Observed, dtype: Any) -> Any:
         if is_traced(dictionary, samples):
@@ -145,7 +146,7 @@ class Greedy(Method):
         numbers = self.slots * len(atoms.columns if isinstance(atoms, Entries) else atoms.gram)
         rows = min(max((2**22 if isinstance(atoms, Entries) else 2**19) // numbers, 2), 64)
         run = functools.partial(Method.run, self, atoms)
-        return map_traced(run, samples, rows if on_cpu() else len(samples.mask))
+        return map_traced(run, samples, rows if hardware().sequential else len(samples.mask))
 
     def drive(self, atoms: Any, tasks: Task) -> tuple[Outcome, Array]:
         """All samples fill the same slot at once, so no step copies a basis."""

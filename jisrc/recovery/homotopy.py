@@ -16,7 +16,8 @@ import jax
 import jax.numpy as jnp
 
 from jisrc.core.arrays import Array
-from jisrc.core.compilation import on_cpu, pytree, static
+from jisrc.core.compilation import pytree, static
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import row_norms, safe_ratio, safe_sqrt
 from jisrc.core.loops import count_up, repeat
 from jisrc.core.observed import Observed
@@ -62,7 +63,7 @@ class Homotopy(Method):
 
     def lanes(self, atoms: int) -> int:
         """Large factors stay in the cache only if the samples take turns."""
-        return 1 if on_cpu() and 16 * self.slots > atoms else super().lanes(atoms)
+        return 1 if hardware().sequential and 16 * self.slots > atoms else super().lanes(atoms)
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
         return self.penalty.pose(atoms, sample)

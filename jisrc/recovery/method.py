@@ -8,17 +8,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import Dictionary, prepare
-from jisrc.coding.engine import ACCELERATOR_LANES, CPU_LANES
-from jisrc.coding.solve import observe_for
 from jisrc.core.arrays import Array, check_count, check_number, is_traced, namespace
 from jisrc.core.batching import map_chunks
-from jisrc.core.compilation import as_floats, compiled, on_cpu
+from jisrc.core.compilation import as_floats, compiled
 from jisrc.core.derivatives import refuse_derivative
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt
 from jisrc.core.loops import iterate, iterate_batch
 from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import Dictionary, prepare
+from jisrc.lasso.solve import observe_for
 from jisrc.recovery.derivative import NO_DERIVATIVE, Condition
 
 DEFAULT_TOL = 1e-6
@@ -119,7 +119,7 @@ class Method:
 
     def lanes(self, atoms: int) -> int:
         """How many samples step together."""
-        return CPU_LANES if on_cpu() else ACCELERATOR_LANES
+        return hardware().lanes
 
     def share(self, dictionary: Dictionary, samples: Observed, dtype: Any) -> Any:
         """What all samples have in common."""

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.dictionary import Dictionary
 from jisrc.core.arrays import Array, check_count, check_number, is_traced
 from jisrc.core.batching import map_samples
 from jisrc.core.compilation import as_floats, compiled
@@ -17,6 +16,7 @@ from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import Dictionary
 from jisrc.recovery.convex import homotopy_limits
 from jisrc.recovery.homotopy import Homotopy, Knot
 from jisrc.recovery.method import Atoms, Task, read

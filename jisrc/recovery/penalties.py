@@ -6,12 +6,12 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.lasso import relative_gap
 from jisrc.core.arrays import Array, check_number, check_positive, check_shape, real_array
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import safe_ratio, safe_sqrt
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals, shrink_norms, soft_threshold
+from jisrc.lasso.problem import relative_gap
 from jisrc.recovery.derivative import Condition
 from jisrc.recovery.method import Atoms, Task
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.coding.dictionary import Dictionary
 from jisrc.core.arrays import Array, is_traced, namespace
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import safe_ratio
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import soft_threshold
+from jisrc.lasso.dictionary import Dictionary
 from jisrc.recovery.convex import homotopy_limits
 from jisrc.recovery.derivative import Condition
 from jisrc.recovery.homotopy import Homotopy

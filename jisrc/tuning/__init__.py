@@ -1,7 +1,7 @@
 """Learn τ and ADMM's schedule by gradient descent, and sweep accuracy over the observed share."""
 
-from jisrc.coding.schedule import Schedule
-from jisrc.tuning.descent import History
+from jisrc.core.descent import History
+from jisrc.lasso.schedule import Schedule
 from jisrc.tuning.learning import Learned, learn, learn_schedule, learn_tau
 from jisrc.tuning.sweeps import sweep
 from jisrc.tuning.unrolling import unroll

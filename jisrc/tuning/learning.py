@@ -7,13 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import optax
 
-from jisrc.coding.schedule import Schedule, read_schedule
-from jisrc.coding.solve import DEFAULT_TAU
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import check_count, check_number
+from jisrc.core.descent import History, Parameters, descend
 from jisrc.core.settings import default_settings
+from jisrc.lasso.schedule import Schedule, read_schedule
+from jisrc.lasso.solve import DEFAULT_TAU
+from jisrc.lasso.solver import Solver
 from jisrc.tuning import losses
-from jisrc.tuning.descent import History, Parameters, descend
 from jisrc.tuning.losses import LOSSES, Loss
 from jisrc.tuning.objective import Objective
 from jisrc.tuning.validation import Validation, hold_out

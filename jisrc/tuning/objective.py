@@ -8,16 +8,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.derivative import as_optimum
-from jisrc.coding.dictionary import prepare
-from jisrc.coding.solve import choose_solver, observe_for, on_device, pose, solve
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_shape
 from jisrc.core.compilation import compiled
+from jisrc.core.descent import Parameters
 from jisrc.core.sharding import current_mesh, over_rows, replicated
+from jisrc.lasso.derivative import as_optimum
+from jisrc.lasso.dictionary import prepare
+from jisrc.lasso.solve import choose_solver, observe_for, on_device, pose, solve
+from jisrc.lasso.solver import Solver
 from jisrc.recognition.classes import read_labels
 from jisrc.tuning import losses
-from jisrc.tuning.descent import Parameters
 from jisrc.tuning.losses import Batch, Loss, Model
 from jisrc.tuning.unrolling import unrolled
 from jisrc.tuning.validation import Validation

@@ -16,6 +16,7 @@ from scipy.special import log_softmax
 from jisrc.core.arrays import Array
 from jisrc.core.batching import map_chunks, map_rows
 from jisrc.core.compilation import compiled, eagerly
+from jisrc.core.descent import History, Parameters, descend
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
 from jisrc.recognition.baselines import nearest_on_host
@@ -25,7 +26,6 @@ from jisrc.recognition.decision import Limits, by_sum, with_priors
 from jisrc.recognition.kernel import TOGETHER, KernelCoder, Task, code_together
 from jisrc.recognition.metric import FEWEST_TO_DOUBT, Space
 from jisrc.recognition.model import Form
-from jisrc.tuning.descent import History, Parameters, descend
 from jisrc.tuning.validation import Masks, Split
 
 START = {

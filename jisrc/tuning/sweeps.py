@@ -9,15 +9,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import complete_rows, prepare
-from jisrc.coding.solve import DEFAULT_TAU, choose_solver, pose
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_count, check_number
 from jisrc.core.batching import chunk_size, for_each_chunk
 from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe
+from jisrc.lasso.dictionary import complete_rows, prepare
+from jisrc.lasso.solve import DEFAULT_TAU, choose_solver, pose
+from jisrc.lasso.solver import Solver
 from jisrc.recognition.baselines import nearest_atoms
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.classify import classify

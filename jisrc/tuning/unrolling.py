@@ -7,12 +7,17 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.coding.dictionary import prepare
-from jisrc.coding.engine import Engine
-from jisrc.coding.lasso import Estimate, Problem
-from jisrc.coding.schedule import Schedule, read_schedule
-from jisrc.coding.solution import Solution
-from jisrc.coding.solve import (
+from jisrc.core.arrays import Array, is_traced
+from jisrc.core.batching import map_chunks
+from jisrc.core.compilation import compiled
+from jisrc.core.loops import repeat
+from jisrc.core.settings import default_settings
+from jisrc.lasso.dictionary import prepare
+from jisrc.lasso.engine import SteppedEngine
+from jisrc.lasso.problem import Estimate, Problem
+from jisrc.lasso.schedule import Schedule, read_schedule
+from jisrc.lasso.solution import Solution
+from jisrc.lasso.solve import (
     DEFAULT_TAU,
     DEFAULT_TOL,
     choose_solver,
@@ -21,12 +26,7 @@ from jisrc.coding.solve import (
     pose,
     present,
 )
-from jisrc.coding.solver import Solver
-from jisrc.core.arrays import Array, is_traced
-from jisrc.core.batching import map_chunks
-from jisrc.core.compilation import compiled
-from jisrc.core.loops import repeat
-from jisrc.core.settings import default_settings
+from jisrc.lasso.solver import Solver
 
 
 @default_settings()
@@ -69,7 +69,7 @@ def unroll(
 
 @compiled
 def unrolled(
-    engine: Engine, atoms: Array, derived: Any, settings: dict[str, Array], problems: Problem
+    engine: SteppedEngine, atoms: Array, derived: Any, settings: dict[str, Array], problems: Problem
 ) -> Estimate:
     """The estimates of a batch after one step for each row of `settings`."""
     shared = engine.share(atoms, derived, problems)

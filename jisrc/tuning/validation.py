@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jisrc.coding.dictionary import complete_rows
 from jisrc.core.arrays import Array, check_count
+from jisrc.lasso.dictionary import complete_rows
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.trials import check_shares
 

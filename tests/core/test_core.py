@@ -10,6 +10,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from jisrc.core import batching
 from jisrc.core.compilation import pytree, small_lapack
+from jisrc.core.hardware import CPU
 from jisrc.core.linalg import positive_inverse, row_norms, safe_ratio
 from jisrc.core.loops import iterate_batch
 from jisrc.core.proximal import soft_threshold
@@ -75,9 +76,7 @@ def test_traced_chunks_bound_memory(cpu, count):
         assert len(chunk) <= 4
         return 2 * chunk
 
-    mapped = jax.jit(
-        lambda rows: batching.map_chunks(double, rows, batching.CHUNK_NUMBERS // 4, float)
-    )
+    mapped = jax.jit(lambda rows: batching.map_chunks(double, rows, CPU.chunk_numbers // 4, float))
     np.testing.assert_array_equal(mapped(rows), 2 * rows)
 
 

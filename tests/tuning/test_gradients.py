@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import jisrc
-from jisrc.coding.derivative import as_optimum
 from jisrc.core.observed import observe
+from jisrc.lasso.derivative import as_optimum
 from jisrc.tuning import Schedule, unroll
 from tests.reference import TALL, WIDE, make_problem
 

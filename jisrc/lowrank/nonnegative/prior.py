@@ -6,8 +6,8 @@ import numpy as np
 
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
-from jisrc.lowrank.folding import fold_in
 from jisrc.lowrank.nonnegative.model import Weighted
+from jisrc.lowrank.projection import fold_in
 
 MOST_ROWS, MOST_HELD_ROWS = 2048, 48
 NOISES = np.geomspace(1e-10, 10, 67)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.lasso import Problem
+from jisrc.lasso.problem import Problem
 
 FINEST_FLOAT32_TOL = 3e-6
 

@@ -9,7 +9,7 @@ from jax import lax
 
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, map_traced
-from jisrc.core.compilation import on_cpu
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import positive_inverse, safe_ratio, safe_sqrt
 from jisrc.core.loops import count_up, iterate
 
@@ -37,7 +37,7 @@ def _solve_rows(atoms: Array, rows: tuple[Array, Array, Array]) -> tuple[Array, 
     def solve_chunk(chunk: tuple[Array, Array, Array]) -> tuple[Array, Array]:
         return lax.switch(jnp.sum(chunk[1].sum(axis=1).max() > jnp.array(sizes)), branches, *chunk)
 
-    return map_traced(solve_chunk, rows, 2 if on_cpu() else 32)
+    return map_traced(solve_chunk, rows, 2 if hardware().sequential else 32)
 
 
 def _solve_row(

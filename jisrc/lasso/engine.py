@@ -8,14 +8,12 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.batching import chunk_size
-from jisrc.core.compilation import on_cpu
+from jisrc.core.hardware import hardware
 from jisrc.core.loops import iterate_batch, repeat, select
+from jisrc.lasso.problem import Estimate, Problem, unsolved
 
-# How many samples advance together.
-CPU_LANES, ACCELERATOR_LANES = 16, 1024
 # An engine that may hand over takes this many steps first.
 FEWEST_STEPS = 3
 
@@ -36,13 +34,54 @@ class Progress(NamedTuple):
 
 
 class Engine:
-    """A pure `start` and `step` for one sample, which `run` drives over a batch.
-
-    An engine is a `pytree`. Its state is any tree with an `estimate`.
-    """
+    """A method that improves the codes of a batch: a `pytree` of one of the two kinds below."""
 
     # Static: what the engine keeps of the atoms alone, such as a Gram matrix.
     derive: Callable[[Array], Any]
+
+    def run(
+        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
+    ) -> Progress:
+        """Work on each problem that has steps left. `codes` are the best so far, or zero."""
+        raise NotImplementedError
+
+
+class DirectEngine(Engine):
+    """An engine that takes one sample to its end in one call, with loops of its own."""
+
+    def solve_sample(
+        self, atoms: Array, derived: Any, problem: Problem, codes: Array, extra: Any
+    ) -> Progress:
+        """Solve one problem from `codes`. `extra` is its row of `batch_products`."""
+        raise NotImplementedError
+
+    def numbers(self, atoms: int, features: int) -> int:
+        """The size of the largest array that one sample needs."""
+        raise NotImplementedError
+
+    def batch_products(self, atoms: Array, problems: Problem) -> Any:
+        """A row for each problem, of whatever is cheaper to compute for the whole batch at once."""
+        return None
+
+    def run(
+        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
+    ) -> Progress:
+        """Solve each problem that has steps left. On a CPU they take turns, to stay in cache."""
+        return iterate_batch(
+            lambda row, _: self.solve_sample(atoms, derived, *row),
+            (problems, codes, self.batch_products(atoms, problems)),
+            Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
+            lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
+            1 if hardware().sequential else chunk_size(2**30, self.numbers(*atoms.shape)),
+        )[0]
+
+
+class SteppedEngine(Engine):
+    """A pure `start` and `step` for one sample, which `run` drives over a batch.
+
+    Its state is any tree with an `estimate`. Only such an engine can follow a schedule, or be
+    unrolled.
+    """
 
     def share(self, atoms: Array, derived: Any, problems: Problem) -> Any:
         """What the steps of all `problems` have in common."""
@@ -69,7 +108,7 @@ class Engine:
         """The settings besides ρ that a schedule can give this engine, as they are for one step."""
         return {}
 
-    def with_settings(self, settings: dict[str, Array], states: Any) -> tuple["Engine", Any]:
+    def with_settings(self, settings: dict[str, Array], states: Any) -> tuple["SteppedEngine", Any]:
         """The engine and the states with which to take one step of a schedule."""
         known = {name: settings[name] for name in ("rho", *self.defaults()) if name in settings}
         for name, default in self.defaults().items():
@@ -94,7 +133,7 @@ class Engine:
     ) -> Progress:
         """Step each problem until it is finished, or would take more than the stage's patience."""
         shared = self.share(atoms, derived, problems)
-        lanes = min(len(codes), CPU_LANES if on_cpu() else ACCELERATOR_LANES)
+        lanes = min(len(codes), hardware().lanes)
         states = jax.lax.map(
             lambda row: self.start(shared, *row), (problems, codes), batch_size=lanes
         )
@@ -117,26 +156,6 @@ class Engine:
         step = functools.partial(self.step, shared)
         states, steps = iterate_batch(step, problems, states, urgency, lanes, steps)
         return Progress(jax.vmap(self.finish, (None, 0, 0))(shared, problems, states), steps)
-
-
-def solve_each(
-    solve: Callable[[Problem, Array, Any], Progress],
-    problems: Problem,
-    codes: Array,
-    extras: Any,
-    numbers: int,
-) -> Progress:
-    """Call `solve` on each row that has steps left. On a CPU they take turns, to stay in cache.
-
-    `numbers` is the size of the largest array that one row needs.
-    """
-    return iterate_batch(
-        lambda row, _: solve(*row),
-        (problems, codes, extras),
-        Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
-        lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
-        1 if on_cpu() else chunk_size(2**30, numbers),
-    )[0]
 
 
 def worth_going_on(estimate: Estimate, tol: Array, steps: Array, patience: Array) -> Array:

@@ -10,12 +10,12 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.coding.lasso import Estimate, Problem
-from jisrc.coding.support_system import ACCURACY, solve_on_supports
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import compiled
 from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed
+from jisrc.lasso.problem import Estimate, Problem
+from jisrc.lasso.support_system import ACCURACY, solve_on_supports
 
 MAX_ROUNDS = 8
 

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from jisrc.coding.engine import Stage
-from jisrc.coding.gram_admm import GramADMM
-from jisrc.coding.graph_admm import GraphADMM
-from jisrc.coding.lasso import Problem
-from jisrc.coding.runs import HostRun
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_number, is_traced
 from jisrc.core.compilation import pytree
+from jisrc.lasso.engine import Stage
+from jisrc.lasso.engines.gram_admm import GramADMM
+from jisrc.lasso.engines.graph_admm import GraphADMM
+from jisrc.lasso.problem import Problem
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.solver import Solver
 
 FLOAT32_STEPS = 200
 

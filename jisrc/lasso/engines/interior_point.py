@@ -17,18 +17,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.active_set import shares
-from jisrc.coding.engine import Engine, Progress, Stage, solve_each
-from jisrc.coding.lasso import Estimate, Problem, unsolved
-from jisrc.coding.robust import certifier, cost, pull
-from jisrc.coding.runs import HostRun
-from jisrc.coding.solver import Solver
-from jisrc.coding.views import gathered
 from jisrc.core.arrays import Array
 from jisrc.core.batching import chunk_size
-from jisrc.core.compilation import on_cpu, pytree, static
+from jisrc.core.compilation import pytree, static
+from jisrc.core.hardware import hardware
 from jisrc.core.linalg import positive_inverse
 from jisrc.core.loops import count_up, iterate, select
+from jisrc.lasso.engine import DirectEngine, Progress, Stage
+from jisrc.lasso.engines.active_set import shares
+from jisrc.lasso.problem import Estimate, Problem, unsolved
+from jisrc.lasso.robust import certifier, cost, pull
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.solver import Solver
+from jisrc.lasso.views import gathered
 
 # After so many steps in a row that gain nothing, or so many in all, only rounding is left.
 MAX_STALLS, MAX_PATH = 5, 100
@@ -64,7 +65,7 @@ def derive_columns(atoms: Array) -> Array:
 
 
 @pytree
-class InteriorPoint(Engine, Solver):
+class InteriorPoint(DirectEngine, Solver):
     """Solve on `slots` atoms, swap the most violated of the others in, and repeat.
 
     With `width`, each sample's observed entries are gathered first.
@@ -86,23 +87,23 @@ class InteriorPoint(Engine, Solver):
 
     def solve_on_host(self, run: HostRun) -> None:
         shape, width = run.dictionary.atoms.shape, run.gather_width(eighths=(1, 3, 6))
-        size = chunk_size(2**30, max(shape), 4) if on_cpu() else None
+        size = chunk_size(2**30, max(shape), 4) if hardware().sequential else None
         for slots in [*(slots for slots in (64, 192, 576) if 3 * slots <= shape[0]), None]:
             run.apply(Stage(InteriorPoint(slots, width)), run.pending(), np.float64, size)
 
-    def run(
-        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
-    ) -> Progress:
-        def solve_one(problem: Problem, hint: Array, _: None) -> Progress:
-            sample, columns = problem.sample, derived
-            if self.width:
-                _, sample, _, columns = gathered(atoms, derived, sample, self.width)
-            columns, problem = columns * sample.mask[:, None], problem._replace(sample=sample)
-            if self.slots is None:
-                return follow_path(columns, problem)[0]
-            return solve_in_slots(columns, problem, hint, self.slots)
+    def numbers(self, atoms: int, features: int) -> int:
+        return atoms * features // 4
 
-        return solve_each(solve_one, problems, codes, None, atoms.size // 4)
+    def solve_sample(
+        self, atoms: Array, derived: Any, problem: Problem, codes: Array, extra: Any
+    ) -> Progress:
+        sample, columns = problem.sample, derived
+        if self.width:
+            _, sample, _, columns = gathered(atoms, derived, sample, self.width)
+        columns, problem = columns * sample.mask[:, None], problem._replace(sample=sample)
+        if self.slots is None:
+            return follow_path(columns, problem)[0]
+        return solve_in_slots(columns, problem, codes, self.slots)
 
 
 def solve_in_slots(columns: Array, problem: Problem, hint: Array, slots: int) -> Progress:

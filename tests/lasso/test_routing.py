@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 import jisrc
-from jisrc.coding import automatic, engine
-from jisrc.coding.runs import HostRun
-from jisrc.core import batching
+from jisrc.core import hardware
+from jisrc.lasso.runs import HostRun
 from tests.reference import TALL, WIDE, assert_certified, make_problem
 
 
@@ -63,7 +62,6 @@ def test_pivoting_takes_over_when_masks_leave_fewer_entries_than_atoms(route):
 
 @pytest.mark.parametrize("shape", [(WIDE[0] + 2, WIDE[1]), (TALL[0] + 2, TALL[1])])
 def test_the_batch_sizes_for_accelerators_give_the_same_answers(monkeypatch, shape):
-    for module in automatic, batching, engine:
-        monkeypatch.setattr(module, "on_cpu", lambda: False)
+    monkeypatch.setattr(hardware, "CPU", hardware.ACCELERATOR)
     problem = *make_problem(shape, count=20), 1e3
     assert_certified(jisrc.solve(*problem), *problem)

@@ -13,9 +13,9 @@ from typing import Any
 
 import jax.numpy as jnp
 
-from jisrc.coding.lasso import Estimate, Problem, Robust, relative_gap
 from jisrc.core.arrays import Array, namespace
 from jisrc.core.linalg import row_norms, safe_ratio
+from jisrc.lasso.problem import Estimate, Problem, Robust, relative_gap
 
 # Each loss with its τ for rows of unit norm.
 DEFAULT_TAUS = {"squared": 1e3, "huber": 1e3, "absolute": 1.0}

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.coding.engine import Engine
-from jisrc.coding.lasso import Estimate, Problem, assess, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import matvec, row_norms, safe_ratio, safe_sqrt, shifted_inverse
 from jisrc.core.loops import repeat
 from jisrc.core.proximal import soft_threshold
+from jisrc.lasso.engine import SteppedEngine
+from jisrc.lasso.problem import Estimate, Problem, assess, unsolved
 
 # The codes' penalty parameter over the fit's. It is fixed so that one inverse serves every ρ.
 BALANCE = 0.15
@@ -47,7 +47,7 @@ def derive_projector(atoms: Array) -> Projector:
 
 
 @pytree
-class GraphADMM(Engine):
+class GraphADMM(SteppedEngine):
     """Alternate the proximal maps of the codes and the fit with a projection that ties them.
 
     This is the graph form of ADMM (Parikh and Boyd, 2014). It has two blocks, so it converges for

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from jisrc.coding.engine import Engine, Stage
-from jisrc.coding.forecast import working_precision
-from jisrc.coding.lasso import Problem
-from jisrc.coding.runs import HostRun
+from jisrc.lasso.engine import Stage, SteppedEngine
+from jisrc.lasso.forecast import working_precision
+from jisrc.lasso.problem import Problem
+from jisrc.lasso.runs import HostRun
 
 
 class Solver:
@@ -15,9 +15,11 @@ class Solver:
         """The engines to run in turn, chosen from the dictionary's shape alone."""
         raise NotImplementedError
 
-    def unrolled(self, atoms: int, features: int) -> Engine:
+    def unrolled(self, atoms: int, features: int) -> SteppedEngine:
         """The engine whose steps a schedule sets."""
-        return self.stages(atoms, features)[0].engine
+        engine = self.stages(atoms, features)[0].engine
+        assert isinstance(engine, SteppedEngine)
+        return engine
 
     def default_max_steps(self, atoms: int, features: int) -> int:
         """The step limit when the caller gives none."""

@@ -14,15 +14,15 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.engine import Progress, Stage
-from jisrc.coding.lasso import Problem, Robust
-from jisrc.coding.polishing import Polished, exact_gap, polish
-from jisrc.coding.runs import run_traced
-from jisrc.coding.support_system import ACCURACY, solve_on_supports
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import compiled
 from jisrc.core.derivatives import defined_where
 from jisrc.core.observed import Observed
+from jisrc.lasso.engine import Progress, Stage
+from jisrc.lasso.polishing import Polished, exact_gap, polish
+from jisrc.lasso.problem import Problem, Robust
+from jisrc.lasso.runs import run_traced
+from jisrc.lasso.support_system import ACCURACY, solve_on_supports
 
 
 def run_differentiable(

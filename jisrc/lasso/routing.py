@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.coding.active_set import SPARE_SLOTS, ActiveSet
-from jisrc.coding.admm import ADMM, few_atoms
-from jisrc.coding.engine import CPU_LANES, Engine, Stage
-from jisrc.coding.forecast import likely_support
-from jisrc.coding.gram_admm import GramADMM
-from jisrc.coding.graph_admm import GraphADMM
-from jisrc.coding.runs import HostRun
-from jisrc.coding.solver import Solver
 from jisrc.core.batching import chunk_size
-from jisrc.core.compilation import on_cpu, pytree
+from jisrc.core.compilation import pytree
+from jisrc.core.hardware import CPU, hardware
+from jisrc.lasso.admm import ADMM, few_atoms
+from jisrc.lasso.engine import Stage, SteppedEngine
+from jisrc.lasso.engines.active_set import SPARE_SLOTS, ActiveSet
+from jisrc.lasso.engines.gram_admm import GramADMM
+from jisrc.lasso.engines.graph_admm import GraphADMM
+from jisrc.lasso.forecast import likely_support
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.solver import Solver
 
 # So many samples show whether a batch's codes fit in few slots.
 SCOUTS = 8
@@ -37,13 +38,13 @@ class Automatic(Solver):
         most = most_slots(atoms, features)
         last = Stage(ActiveSet(most))
         if few_atoms(atoms, features):
-            return [admm_stage(atoms, features, CPU_LANES), last]
+            return [admm_stage(atoms, features, CPU.lanes), last]
         if most <= 128:
             return [last]
         middle = [Stage(ActiveSet(256))] if most > 384 else []
-        return [Stage(ActiveSet(96)), admm_stage(atoms, features, CPU_LANES), *middle, last]
+        return [Stage(ActiveSet(96)), admm_stage(atoms, features, CPU.lanes), *middle, last]
 
-    def unrolled(self, atoms: int, features: int) -> Engine:
+    def unrolled(self, atoms: int, features: int) -> SteppedEngine:
         return ADMM().unrolled(atoms, features)
 
     def solve_on_host(self, run: HostRun) -> None:
@@ -86,7 +87,11 @@ class Pivoting:
         engine = ActiveSet(slots, self.width, gram)
         # Padded rows cost little here, so one size of chunk serves all batches of two or more.
         most = 1 if len(self.run.problems.tol) == 1 else 32
-        size = chunk_size(2**30, max(self.run.dictionary.atoms.shape), most) if on_cpu() else None
+        size = (
+            chunk_size(2**30, max(self.run.dictionary.atoms.shape), most)
+            if hardware().sequential
+            else None
+        )
         self.run.apply(Stage(engine), rows, np.float64 if gram else dtype, size)
 
     def try_few_slots(self, slots: int, rows: np.ndarray, dtype: Any) -> bool:
@@ -127,7 +132,7 @@ def next_slots(least: float) -> int:
 
 def admm_stage(atoms: int, features: int, count: int, complete: bool = False) -> Stage:
     """ADMM on `count` samples, which hands each over when pivoting would finish it sooner."""
-    idle = max(1, CPU_LANES / 2 / count)
+    idle = max(1, CPU.lanes / 2 / count)
     if few_atoms(atoms, features):
         return Stage(GramADMM(complete=complete), np.full(atoms + 1, 20 / idle, np.float32))
     # Costs in floating-point operations at the GEMM rate. Pivots run at a tenth of it.

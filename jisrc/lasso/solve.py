@@ -6,17 +6,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from jisrc.coding.automatic import Automatic
-from jisrc.coding.derivative import run_differentiable
-from jisrc.coding.dictionary import Dictionary, prepare
-from jisrc.coding.interior_point import InteriorPoint
-from jisrc.coding.lasso import Problem
-from jisrc.coding.opening import Opened
-from jisrc.coding.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
-from jisrc.coding.runs import HostRun
-from jisrc.coding.schedule import Schedule, read_schedule
-from jisrc.coding.solution import Solution
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import (
     Array,
     check_count,
@@ -31,6 +20,17 @@ from jisrc.core.derivatives import without_derivative
 from jisrc.core.linalg import product
 from jisrc.core.observed import Observed, observe
 from jisrc.core.settings import default_settings
+from jisrc.lasso.derivative import run_differentiable
+from jisrc.lasso.dictionary import Dictionary, prepare
+from jisrc.lasso.engines.interior_point import InteriorPoint
+from jisrc.lasso.opening import Opened
+from jisrc.lasso.problem import Problem
+from jisrc.lasso.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
+from jisrc.lasso.routing import Automatic
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.schedule import Schedule, read_schedule
+from jisrc.lasso.solution import Solution
+from jisrc.lasso.solver import Solver
 
 DEFAULT_TAU, DEFAULT_TOL = DEFAULT_TAUS["squared"], 1e-5
 

@@ -2,13 +2,14 @@
 
 from typing import Any
 
-from jisrc.coding.automatic import Automatic, admm_stage
-from jisrc.coding.engine import CPU_LANES, Stage
-from jisrc.coding.lasso import Problem
-from jisrc.coding.runs import HostRun
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree
+from jisrc.core.hardware import CPU
+from jisrc.lasso.engine import Stage
+from jisrc.lasso.problem import Problem
+from jisrc.lasso.routing import Automatic, admm_stage
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.solver import Solver
 
 
 @pytree
@@ -21,7 +22,7 @@ class Opened(Solver):
     def stages(self, atoms: int, features: int) -> list[Stage]:
         first, *rest = self.solver.stages(atoms, features)
         if isinstance(self.solver, Automatic) and first.patience is None:
-            first, rest = admm_stage(atoms, features, CPU_LANES), rest[1:] or [first]
+            first, rest = admm_stage(atoms, features, CPU.lanes), rest[1:] or [first]
         return [first._replace(opening=self.settings), *rest]
 
     def default_max_steps(self, atoms: int, features: int) -> int:

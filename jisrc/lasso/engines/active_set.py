@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.coding.engine import Engine, Progress, Stage, solve_each
-from jisrc.coding.lasso import Dual, Estimate, Problem, certify, optimum_floor, unsolved
-from jisrc.coding.tableau import solve_tableau, sweep, tableau_rows
-from jisrc.coding.views import EntryView, GramView, gathered
 from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import matvec, row_norms
 from jisrc.core.loops import iterate, select
+from jisrc.lasso.engine import DirectEngine, Progress
+from jisrc.lasso.engines.tableau import solve_tableau, sweep, tableau_rows
+from jisrc.lasso.problem import Dual, Estimate, Problem, certify, optimum_floor, unsolved
+from jisrc.lasso.views import EntryView, GramView, gathered
 
 View = EntryView | GramView
 
@@ -62,7 +62,7 @@ def derive_products(atoms: Array) -> tuple[Array, Array]:
 
 
 @pytree
-class ActiveSet(Engine):
+class ActiveSet(DirectEngine):
     """Solve exactly on `slots` atoms, swap the most violated of the others in, and repeat.
 
     A step is one pivot. With `width`, each sample's observed entries are gathered first; with
@@ -79,25 +79,22 @@ class ActiveSet(Engine):
             return derive_products
         return derive_transposed if self.width else derive_norms
 
-    def run(
-        self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
+    def numbers(self, atoms: int, features: int) -> int:
+        return self.slots * max(self.slots, atoms, features)
+
+    def batch_products(self, atoms: Array, problems: Problem) -> Any:
+        return jax.vmap(matvec, (None, 0))(atoms, problems.sample.values) if self.complete else None
+
+    def solve_sample(
+        self, atoms: Array, derived: Any, problem: Problem, codes: Array, extra: Any
     ) -> Progress:
-        norms, matrix = derived
-        products = (
-            jax.vmap(matvec, (None, 0))(atoms, problems.sample.values) if self.complete else None
-        )
-
-        def solve_one(problem: Problem, codes: Array, products: Array) -> Progress:
-            sample = problem.sample
-            view: View = EntryView(atoms, sample)
-            if self.complete:
-                view = GramView(matrix, products, sample.values @ sample.values)
-            elif self.width:
-                view = gathered(atoms, matrix, sample, self.width)
-            return self.solve(view, norms, problem, codes, self.width or atoms.shape[1])
-
-        numbers = self.slots * max(self.slots, *atoms.shape)
-        return solve_each(solve_one, problems, codes, products, numbers)
+        (norms, matrix), sample = derived, problem.sample
+        view: View = EntryView(atoms, sample)
+        if self.complete:
+            view = GramView(matrix, extra, sample.values @ sample.values)
+        elif self.width:
+            view = gathered(atoms, matrix, sample, self.width)
+        return self.solve(view, norms, problem, codes, self.width or atoms.shape[1])
 
     def solve(
         self, view: View, norms: Array, problem: Problem, hint: Array, entries: int

@@ -48,11 +48,11 @@ def descend(
     state, seen = optimizer.init(jax.tree.map(jnp.asarray, logs)), []
     for iteration in range(iterations + 1):
         values = jax.tree.map(np.exp, jax.device_get(logs))
-        loss, slopes = gradient(values)
+        loss, gradients = gradient(values)
         if measure is None or iteration % 10 == 0 or iteration == iterations:
             seen.append((iteration, float(loss if measure is None else measure(values)), values))
         if iteration < iterations:
-            logs, state = _step(optimizer, logs, state, loss, slopes, nearby or gradient)
+            logs, state = _step(optimizer, logs, state, loss, gradients, nearby or gradient)
         if progress:
             progress(iteration, iterations)
     history = History(*jax.tree.map(lambda *leaves: np.stack(leaves), *seen))
@@ -74,16 +74,16 @@ def _step(
     logs: Parameters,
     state: Any,
     loss: Array,
-    slopes: Parameters,
+    gradients: Parameters,
     nearby: Gradient,
 ) -> tuple[Parameters, Any]:
     """One update: compiled if it can be, else with the optimizer's loops run by Python."""
     try:
-        return _compiled_update(optimizer, logs, state, loss, slopes)
+        return _compiled_update(optimizer, logs, state, loss, gradients)
     except _AsksForTheLoss:
-        logs, loss, slopes = jax.tree.map(jnp.asarray, (logs, loss, slopes))
+        logs, loss, gradients = jax.tree.map(jnp.asarray, (logs, loss, gradients))
         with jax.disable_jit():
-            return _update(optimizer, logs, state, loss, slopes, _loss_of_logs(nearby, logs))
+            return _update(optimizer, logs, state, loss, gradients, _loss_of_logs(nearby, logs))
 
 
 def _update(
@@ -91,14 +91,16 @@ def _update(
     logs: Parameters,
     state: Any,
     loss: Array,
-    slopes: Parameters,
+    gradients: Parameters,
     value_fn: Callable = _refuse,
 ) -> tuple[Parameters, Any]:
-    slopes = jax.tree.map(lambda slope, log: slope * jnp.exp(log), slopes, logs)
+    gradients = jax.tree.map(lambda each, log: each * jnp.exp(log), gradients, logs)
 
-    update = functools.partial(optax.with_extra_args_support(optimizer).update, slopes, state, logs)
+    update = functools.partial(
+        optax.with_extra_args_support(optimizer).update, gradients, state, logs
+    )
     try:
-        changes, new_state = update(value=loss, grad=slopes, value_fn=value_fn)
+        changes, new_state = update(value=loss, grad=gradients, value_fn=value_fn)
     except (TypeError, ValueError) as error:
         if "obj_fn" in str(error):
             raise ValueError(
@@ -110,7 +112,7 @@ def _update(
         changes, new_state = update(grad_fn=lambda point, _: jax.grad(value_fn)(point))
     # One minibatch that overflowed must not spoil the parameters.
     new = optax.apply_updates(logs, changes), new_state
-    return select(jnp.isfinite(optax.tree.norm(slopes)), new, (logs, state))
+    return select(jnp.isfinite(optax.tree.norm(gradients)), new, (logs, state))
 
 
 _compiled_update = jax.jit(_update, static_argnums=0)
@@ -125,8 +127,8 @@ def _loss_of_logs(gradient: Gradient, origin: Parameters) -> Callable[[Parameter
             return jnp.asarray(np.inf, float), jax.tree.map(np.zeros_like, logs)
         values = jax.tree.map(np.exp, logs)
         with jax.core.eval_context(), jax.disable_jit(False):
-            loss, slopes = gradient(values)
-        return jnp.asarray(loss, float), jax.tree.map(np.multiply, slopes, values)
+            loss, gradients = gradient(values)
+        return jnp.asarray(loss, float), jax.tree.map(np.multiply, gradients, values)
 
     @jax.custom_jvp
     def value_fn(logs: Parameters) -> Array:
@@ -134,7 +136,7 @@ def _loss_of_logs(gradient: Gradient, origin: Parameters) -> Callable[[Parameter
 
     @value_fn.defjvp
     def value_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-        loss, slopes = evaluate(*primals)
-        return loss, sum(jnp.vdot(slopes[name], tangents[0][name]) for name in slopes)
+        loss, gradients = evaluate(*primals)
+        return loss, optax.tree.vdot(gradients, tangents[0])
 
     return lambda logs: value_fn(logs)

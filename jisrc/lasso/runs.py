@@ -9,15 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.dictionary import Dictionary
-from jisrc.coding.engine import Progress, Stage, improve, pending
-from jisrc.coding.lasso import Estimate, Problem, unsolved
 from jisrc.core.arrays import Array
 from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks
 from jisrc.core.compilation import compiled
 from jisrc.core.gathering import EIGHTHS, gather_width
 from jisrc.core.observed import Observed
 from jisrc.core.settings import varying
+from jisrc.lasso.dictionary import Dictionary
+from jisrc.lasso.engine import Progress, Stage, improve, pending
+from jisrc.lasso.problem import Estimate, Problem, unsolved
 
 
 def _improve_rows(stage: Stage, atoms: Array, derived: Any, rows: tuple) -> Progress:

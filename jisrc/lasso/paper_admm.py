@@ -9,14 +9,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.coding.engine import Engine, Stage
-from jisrc.coding.lasso import Estimate, Problem, assess, unsolved
-from jisrc.coding.runs import HostRun
-from jisrc.coding.solver import Solver
 from jisrc.core.arrays import Array, check_number, is_traced
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import matvec, row_norms
 from jisrc.core.proximal import soft_threshold
+from jisrc.lasso.engine import Stage, SteppedEngine
+from jisrc.lasso.problem import Estimate, Problem, assess, unsolved
+from jisrc.lasso.runs import HostRun
+from jisrc.lasso.solver import Solver
 
 
 class Spectrum(NamedTuple):
@@ -83,7 +83,7 @@ def ascend(v: Variables) -> Variables:
     )
 
 
-class _Published(Solver, Engine):
+class _Published(Solver, SteppedEngine):
     """A solver that is its own only engine, and works in float64 on concrete data."""
 
     derive = staticmethod(derive_spectrum)
@@ -140,7 +140,7 @@ class PaperADMM(_Published):
 
     def with_settings(
         self, settings: dict[str, Array], states: Variables
-    ) -> tuple[Engine, Variables]:
+    ) -> tuple[SteppedEngine, Variables]:
         return self, states._replace(rho=jnp.full_like(states.rho, settings["rho"]))
 
     def urgency(self, problem: Problem, state: Variables) -> Array:

@@ -6,8 +6,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.coding.engine import Engine
-from jisrc.coding.lasso import (
+from jisrc.core.arrays import Array
+from jisrc.core.compilation import pytree, static
+from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt, shifted_inverse
+from jisrc.core.loops import repeat
+from jisrc.core.proximal import soft_threshold
+from jisrc.lasso.engine import SteppedEngine
+from jisrc.lasso.problem import (
     Dual,
     Estimate,
     Problem,
@@ -16,12 +21,7 @@ from jisrc.coding.lasso import (
     residual_of,
     unsolved,
 )
-from jisrc.coding.views import GramView
-from jisrc.core.arrays import Array
-from jisrc.core.compilation import pytree, static
-from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt, shifted_inverse
-from jisrc.core.loops import repeat
-from jisrc.core.proximal import soft_threshold
+from jisrc.lasso.views import GramView
 
 
 class Gram(NamedTuple):
@@ -70,7 +70,7 @@ def derive_gram_and_columns(atoms: Array) -> Gram:
 
 
 @pytree
-class GramADMM(Engine):
+class GramADMM(SteppedEngine):
     """Solve a model of the problem by ADMM, correct the model, and repeat.
 
     A masked Gram matrix is close to the full one times the observed share, as long as many more
