@@ -83,17 +83,6 @@ class RowReader(BaseEstimator):
     def _seed(self) -> int:
         return check_random_state(self.random_state).randint(2**31)
 
-    def _note_status(self, status: Any) -> None:
-        """Keep a factorisation's steps, and warn if it did not converge."""
-        self.n_iter_, self.converged_ = max(int(status.steps), 1), bool(status.converged)
-        if not self.converged_:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in {status.steps} steps: the gap is "
-                f"{status.gap:.3g}. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
-
 
 class MaskedEstimator(RowReader):
     """A fitted estimator has a `model_` from `recognition.model`."""

@@ -11,7 +11,6 @@ from sklearn.exceptions import ConvergenceWarning
 
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
-from jisrc.estimators.base import RowReader
 from jisrc.estimators.coder import warn_of_failures
 from jisrc.estimators.constraints import (
     COUNT,
@@ -19,6 +18,7 @@ from jisrc.estimators.constraints import (
     POSITIVE,
     StrOptions,
 )
+from jisrc.estimators.convergence import IterativeEstimator
 from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.sketching import filled
 
@@ -27,7 +27,7 @@ MOST_ROWS = 10_000
 LINKS = 4
 
 
-class LowRankClustering(ClusterMixin, RowReader):
+class LowRankClustering(ClusterMixin, IterativeEstimator):
     """Cluster rows that lie near subspaces through the origin, by writing each through the others.
 
     Rows are scaled to unit norm. Holes are completed in the rows that serve as atoms, and have no

@@ -9,12 +9,13 @@ from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
-from jisrc.estimators.base import RowReader, like, warn_of_taming
+from jisrc.estimators.base import like, warn_of_taming
 from jisrc.estimators.constraints import (
     COUNT,
     NOT_NEGATIVE,
     StrOptions,
 )
+from jisrc.estimators.convergence import IterativeEstimator
 from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, choose
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
 from jisrc.lowrank.fits import count_weights
@@ -22,7 +23,7 @@ from jisrc.lowrank.projection import fold_in, logistic
 from jisrc.recognition.scaling import Scaling, standard_scores, tame_outliers
 
 
-class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, RowReader):
+class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimator):
     """Fill in missing entries from a fit of low rank: fit once, then transform any rows.
 
     `X` is dense with NaN for missing, or a SciPy sparse matrix whose stored entries are observed.

@@ -7,10 +7,11 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import RowReader, like
+from jisrc.estimators.base import like
+from jisrc.estimators.convergence import IterativeEstimator
 
 
-class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
+class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IterativeEstimator):
     components_: np.ndarray
 
     def __sklearn_is_fitted__(self) -> bool:

@@ -1,0 +1,23 @@
+"""Report how the iterative fit of an estimator ended."""
+
+import warnings
+from typing import Any
+
+from sklearn.exceptions import ConvergenceWarning
+
+from jisrc.estimators.base import RowReader
+
+
+class IterativeEstimator(RowReader):
+    """An estimator whose `fit` may run one of the iterative methods."""
+
+    def _note_status(self, status: Any) -> None:
+        """Set `n_iter_` and `converged_` from a result, and warn if it did not converge."""
+        self.n_iter_, self.converged_ = max(int(status.steps), 1), bool(status.converged)
+        if not self.converged_:
+            warnings.warn(
+                f"{type(self).__name__} did not converge in {status.steps} steps: the gap is "
+                f"{status.gap:.3g}. Raise max_iter or tol.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
