@@ -12,13 +12,13 @@ from rich.table import Table
 from jisrc.core.arrays import check_positive
 from jisrc.core.atomic import replacing
 from jisrc.core.observed import observe
+from jisrc.features.scaling import estimated_norms
 from jisrc.files.datasets import load_digits, load_faces
 from jisrc.lasso.dictionary import prepare
 from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
 from jisrc.recognition.classify import classify
-from jisrc.recognition.scaling import estimated_norms
-from jisrc.recognition.trials import split_by_class
 from jisrc.report.panels import image_panels
+from jisrc.validation.splits import split_by_class
 
 PICTURED = 8
 

@@ -21,10 +21,10 @@ from jisrc.estimators.constraints import (
     NOT_NEGATIVE,
     check_parameters,
 )
+from jisrc.features.outliers import winsorise
+from jisrc.features.warping import Warp, fit_warp
 from jisrc.recognition.completion import SWEEPS, recipe_for
 from jisrc.recognition.decision import Limits
-from jisrc.recognition.scaling import tame_outliers
-from jisrc.recognition.warping import Warp, fit_warp
 
 
 def like(X: Any, array: np.ndarray) -> Any:
@@ -41,7 +41,7 @@ def _with_nan(X: Any) -> Any:
     return array if names is None else pd.DataFrame(array, columns=names, copy=False)
 
 
-def warn_of_taming(rows: Observed, tamed: Observed) -> None:
+def warn_of_winsorising(rows: Observed, tamed: Observed) -> None:
     if len(wild := rows.values[rows.values != tamed.values]):
         warnings.warn(
             f"{len(wild)} training values are far from all others of their feature, such as "
@@ -111,11 +111,11 @@ class MaskedEstimator(RowReader):
             return rows, Warp()
         if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
             raise ValueError("X has no feature with two different values to learn from")
-        warp = fit_warp(tamed := tame_outliers(rows))
+        warp = fit_warp(tamed := winsorise(rows))
         if warp.columns:
             # A long tail has wide gaps of its own.
-            tamed.values[:, warp.columns] = tame_outliers(rows, gap=100).values[:, warp.columns]
-        warn_of_taming(rows, tamed)
+            tamed.values[:, warp.columns] = winsorise(rows, gap=100).values[:, warp.columns]
+        warn_of_winsorising(rows, tamed)
         return tamed, warp.spanning(warp.apply(tamed))
 
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:

@@ -13,6 +13,8 @@ from jisrc.estimators.constraints import (
     StrOptions,
 )
 from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.features.images import FEWEST_PIXELS, in_one_unit
+from jisrc.features.scaling import common_scale, unit_ranges
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
@@ -20,7 +22,6 @@ from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.decision import RULES
 from jisrc.recognition.kernel import NEIGHBOURS
 from jisrc.recognition.model import Classifier, Form
-from jisrc.recognition.scaling import FEWEST_PIXELS, common_scale, in_one_unit, unit_ranges
 from jisrc.recovery import METHODS, by_name
 
 

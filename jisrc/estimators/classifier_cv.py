@@ -8,12 +8,12 @@ from jisrc.estimators.constraints import (
 )
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import Progress, SelfTuning
+from jisrc.features.scaling import unit_ranges
 from jisrc.lasso.robust import DEFAULT_TAUS
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.completion import fill_training_rows, warp_for_filling
 from jisrc.recognition.model import Classifier
-from jisrc.recognition.scaling import unit_ranges
 from jisrc.tuning.selection import Validator, select_forms
 
 
@@ -89,8 +89,10 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         given, warp = self._training_rows(X)
         filled = fill_training_rows(rows := warp.apply(given))
         scaling = unit_ranges(filled)
-        masks = self._masks(scaling.usable, like)
-        validator = Validator(scaling.apply(rows), classes, splits, masks, generator)
+        masks = self._masks(like)
+        validator = Validator(
+            scaling.apply(rows), classes, splits, masks, scaling.usable, generator
+        )
         selection = select_forms(
             validator, self.n_steps, self._limits, progress or (lambda *_: None)
         )

@@ -9,18 +9,19 @@ from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
-from jisrc.estimators.base import like, warn_of_taming
+from jisrc.estimators.base import like, warn_of_winsorising
 from jisrc.estimators.constraints import (
     COUNT,
     NOT_NEGATIVE,
     StrOptions,
 )
 from jisrc.estimators.convergence import IterativeEstimator
+from jisrc.features.outliers import winsorise
+from jisrc.features.scaling import Scaling, standard_scores
 from jisrc.lowrank.choosing import FACTOR_METHODS, METHODS, choose
 from jisrc.lowrank.entries import is_sparse, listed, to_observed
 from jisrc.lowrank.fits import count_weights
 from jisrc.lowrank.projection import fold_in, logistic
-from jisrc.recognition.scaling import Scaling, standard_scores, tame_outliers
 
 
 class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimator):
@@ -150,7 +151,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimato
             return listed(sparse.coo_array((X[X == X], np.nonzero(X == X)), X.shape)), scaling
         rows = observe(X, name="X")
         if scaled:
-            warn_of_taming(rows, rows := tame_outliers(rows))
+            warn_of_winsorising(rows, rows := winsorise(rows))
             # A constant column is left out, and keeps its constant.
             means, spreads, varies = standard_scores(rows)
             scaling = Scaling(means * ~varies, spreads, varies)

@@ -10,11 +10,11 @@ from sklearn.utils import check_consistent_length
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator
 from jisrc.estimators.validating import Progress, SelfTuning
+from jisrc.features.scaling import unit_ranges
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.completion import fill_training_rows, refill, warp_for_filling
 from jisrc.recognition.model import Imputer
-from jisrc.recognition.scaling import unit_ranges
 from jisrc.tuning.recipes import select_recipe
 
 
@@ -80,9 +80,9 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         warp = warp_for_filling(rows, warp)
         filled = fill_training_rows(rows := warp.apply(rows))
         scaling, classes = unit_ranges(filled), read_labels(of_atom, X) if of_atom.any() else None
-        masks = self._masks(scaling.usable, like)
+        masks = self._masks(like)
         self.recipe_, self.error_ = select_recipe(
-            rows, classes, splits, masks, generator, progress or (lambda *_: None)
+            rows, classes, splits, masks, scaling.usable, generator, progress or (lambda *_: None)
         )
         self.scale_ = scaling.spans
         filled = warp.undo(refill(rows, filled, self.recipe_), rows)

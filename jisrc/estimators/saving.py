@@ -18,9 +18,9 @@ from jisrc.estimators.constraints import (
     check_parameters,
 )
 from jisrc.estimators.imputer import ISRCImputer
+from jisrc.features.warping import Warp
 from jisrc.recognition.completion import Recipe
 from jisrc.recognition.model import Classifier, Form, Imputer
-from jisrc.recognition.warping import Warp
 
 FORMAT, VERSION, HEADER = "jisrc model", 1, "model.json"
 ESTIMATORS = {kind.__name__: kind for kind in (ISRCClassifier, ISRCClassifierCV, ISRCImputer)}

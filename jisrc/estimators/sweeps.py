@@ -12,10 +12,11 @@ from jisrc.core.arrays import check_count
 from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.observed import observe
 from jisrc.estimators.predicting import MaskedClassifier
-from jisrc.estimators.validating import Progress, assign_folds
+from jisrc.estimators.validating import Progress
 from jisrc.recognition.baselines import nearest_neighbour
-from jisrc.recognition.trials import check_shares
 from jisrc.tuning.sweeps import SHARES
+from jisrc.validation.folds import assign_folds
+from jisrc.validation.masks import check_fractions
 
 # So many held-out rows are classified for each share and repeat; a few rows come several times.
 SAMPLES = 200
@@ -42,7 +43,7 @@ def sweep(
     """
     check_count("repeats", repeats)
     X, labels = clone(classifier)._read_labelled(X, y)
-    shares, generator = check_shares(p), np.random.default_rng(seed)
+    shares, generator = check_fractions(p), np.random.default_rng(seed)
     folds = assign_folds(labels, groups, max(repeats, 5), generator)
     chosen = np.unique(folds)[:repeats]
     shape = len(chosen), len(shares), len(METHODS)

@@ -2,6 +2,7 @@
 
 import collections
 import difflib
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -9,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jisrc.features.column import Cells, Column
+from jisrc.features.kinds import identifier as identifier_kind
+from jisrc.features.schema import kind_of
 from jisrc.files.cells import key, looks_numeric, number, text
 from jisrc.files.source import MOST_FEATURES, Layout, Tell
 from jisrc.files.table import Table
 
 ENDS = {"first": "1", "last": "-1"}
-# Names that mark an identifier even if it repeats, and names that do so only if it does not.
-PLAIN_ID = re.compile(r"(?i:(.*[\W_])?id|unnamed: 0|__index_level_\d__)|.*[a-z]I[Dd]")
-POSSIBLE_ID = re.compile(r"(?i)index|row|no\.?|nr\.?|#|")
 
 
 class Choices(NamedTuple):
@@ -80,7 +81,7 @@ def listed(names: Sequence[str], most: int = 8) -> str:
 def training_roles(
     table: Table, head: pd.DataFrame, choices: Choices, tell: Tell
 ) -> tuple[Roles, Layout]:
-    """Every column is a feature unless it has another role, or plainly names the rows."""
+    """Every column is a feature unless it has another role, or its kind leaves it out."""
     finder, names = Names(table, table.names), table.names
     label, identifier, groups = (
         None if name is None else finder.chosen(name, option)
@@ -96,23 +97,16 @@ def training_roles(
         for part in ([name] if finder.get(name) is not None else name.split(","))
     )
     taken = {label, identifier, groups, *(finder.chosen(part, "--ignore") for part in parts)}
-    for place in likely_identifiers(table, head, {label}):
-        identifier = place if identifier is None else identifier
-        if place not in taken:
+    for place, column in columns_of(table, head, {label}):
+        kind = kind_of(column)
+        if identifier is None and kind is identifier_kind:
+            identifier = place
+        if place not in taken and (reason := kind.why_left_out(column)):
             taken.add(place)
-            repeats = " If rows share a subject, name it with --groups." * bool(
-                head[place].duplicated().any()
-            )
-            tell(
-                f"Column {names[place] or place + 1!r} names the rows, and is no feature.{repeats}"
-            )
+            tell(f"Column {names[place] or place + 1!r} {reason}")
     # A nameless column is a margin, or an index that was written along with the table.
-    features = [
-        place for place, name in enumerate(names) if name and place not in {*taken, identifier}
-    ]
-    nameless = [
-        place for place, name in enumerate(names) if not name and place not in {*taken, identifier}
-    ]
+    features = [place for place, name in enumerate(names) if name and place not in taken]
+    nameless = [place for place, name in enumerate(names) if not name and place not in taken]
     if used := [place for place in nameless if any(map(text, head[place]))]:
         raise ValueError(
             f"{table.path}: column {used[0] + 1} has no name; "
@@ -129,26 +123,22 @@ def training_roles(
     return roles, Layout(feature_names, table.columns, table.named, label_name, id_name)
 
 
-def likely_identifiers(table: Table, head: pd.DataFrame, taken: set[int | None]) -> Iterator[int]:
-    """An index, columns named like identifiers, and a first one of distinct texts or of a count."""
-    yield from (place for place in table.index if place not in taken)
+def columns_of(
+    table: Table, head: pd.DataFrame, taken: set[int | None]
+) -> Iterator[tuple[int, Column]]:
+    """The position and description of each column that is not `taken`, with any index first."""
+
+    @functools.cache
+    def cells(place: int) -> Cells:
+        texts = [text(cell) for cell in head[place]]
+        return Cells(texts, np.array([*map(number, texts)], float), any(map(looks_numeric, texts)))
+
     first = next((place for place in head if any(map(text, head[place]))), None)
-    taken = {*taken, *table.index}
-    for place, name in enumerate(table.names):
-        plain, possible = (table.named and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID))
-        if place in taken or not (plain or possible or place == first):
-            continue
-        cells = [text(cell) for cell in head[place]]
-        values = np.array([number(cell) for cell in cells], float)
-        words = not any(map(looks_numeric, cells))
-        counts = table.named and len(cells) >= 10 and (np.diff(values) == 1).all()
-        distinct = all(cells) and len(set(cells)) == len(cells) and (possible or words or counts)
-        if (
-            any(cells)
-            and not (np.nan_to_num(values, posinf=0, neginf=0) % 1).any()
-            and (plain or distinct)
-        ):
-            yield place
+    names, index = table.names, table.index
+    for place in dict.fromkeys([*index, *range(len(names))]):
+        if place not in taken:
+            name, read = names[place] if table.named else None, functools.partial(cells, place)
+            yield place, Column(name, place == first, place in index, read)
 
 
 def matching_roles(
@@ -189,5 +179,6 @@ def matching_roles(
     if choices.identifier:
         identifier = finder.chosen(choices.identifier, "--id")
     elif identifier is None:
-        identifier = next(likely_identifiers(table, head, {label, *features}), None)
+        others = columns_of(table, head, {label, *features})
+        identifier = next((at for at, column in others if kind_of(column) is identifier_kind), None)
     return Roles(features, label, identifier)

@@ -6,12 +6,13 @@ import functools
 import numpy as np
 
 from jisrc.core.observed import Observed
+from jisrc.features.outliers import hide_far_values, within_reach
+from jisrc.features.scaling import unit_ranges
+from jisrc.features.warping import Warp
 from jisrc.recognition.classes import Classes, one_class
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.gaussian import Gaussian
 from jisrc.recognition.kernel import KernelCoder
-from jisrc.recognition.scaling import hide_far_values, unit_ranges, within_reach
-from jisrc.recognition.warping import Warp
 
 # Training rows are filled in so many parts, each from the others, so many times over.
 PARTS, SWEEPS = 4, 3

@@ -10,6 +10,7 @@ from jisrc.core.compilation import place
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded, room_for
+from jisrc.features.scaling import estimated_norms
 from jisrc.lasso.dictionary import prepare
 from jisrc.lasso.robust import default_delta
 from jisrc.lasso.solve import solve
@@ -17,7 +18,6 @@ from jisrc.recognition.classes import Classes
 from jisrc.recognition.classify import weigh_classes
 from jisrc.recognition.decision import Coded, Limits
 from jisrc.recognition.ridge import Covariance, condition
-from jisrc.recognition.scaling import estimated_norms
 from jisrc.recovery import by_name
 
 # Of the squared loss on the entries that a robust fit trusts.

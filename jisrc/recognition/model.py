@@ -8,6 +8,9 @@ import numpy as np
 from scipy.special import log_softmax
 
 from jisrc.core.observed import Observed
+from jisrc.features.outliers import hide_far_values, within_reach
+from jisrc.features.scaling import Scaling, common_scale, unit_ranges
+from jisrc.features.warping import Warp
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.completion import Completer, Recipe
 from jisrc.recognition.decision import RULES, Coded, Limits
@@ -15,14 +18,6 @@ from jisrc.recognition.kernel import NEIGHBOURS, KernelCoder
 from jisrc.recognition.landmarks import LandmarkCoder
 from jisrc.recognition.linear import REFIT_TAU, LinearCoder
 from jisrc.recognition.metric import FEWEST_TO_DOUBT
-from jisrc.recognition.scaling import (
-    Scaling,
-    common_scale,
-    hide_far_values,
-    unit_ranges,
-    within_reach,
-)
-from jisrc.recognition.warping import Warp
 
 
 @dataclasses.dataclass(frozen=True)

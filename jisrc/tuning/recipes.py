@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 
 from jisrc.core.observed import Observed
+from jisrc.features.outliers import within_reach
 from jisrc.recognition.classes import Classes
 from jisrc.recognition.completion import NOISES, Completer, Recipe, fill_training_rows, recipe_for
 from jisrc.recognition.decision import Limits
 from jisrc.recognition.kernel import TOGETHER
-from jisrc.recognition.scaling import within_reach
-from jisrc.tuning.validation import Masks, Split
+from jisrc.validation.masks import Masks
+from jisrc.validation.splits import Split
 
 # The settings in the order in which they are searched, each with the values that it may take.
 LADDERS: list[tuple[str, Sequence[Any]]] = [
@@ -61,15 +62,16 @@ def select_recipe(
     classes: Classes | None,
     splits: Sequence[Split],
     masks: Masks,
+    usable: np.ndarray,
     generator: np.random.Generator,
     progress: Callable[[int, int], Any],
 ) -> tuple[Recipe, float]:
     """The best recipe that a walk along each ladder finds, and its error over that of the means."""
     # A row of many features tells more, and costs more.
     wanted = min(int(np.clip(2**17 // rows.mask.shape[1], 64, 640)), 4 * len(rows.mask))
-    splits = splits[: max(2, -(-wanted // (3 * len(splits[0].held))))]
-    count, room = -(-wanted // (len(splits) * TOGETHER)), max(len(split.kept) for split in splits)
-    drawn, trials = masks.draw(count * len(splits), generator).repeat(TOGETHER, axis=0), []
+    splits = splits[: max(2, -(-wanted // (3 * len(splits[0].test))))]
+    count, room = -(-wanted // (len(splits) * TOGETHER)), max(len(split.train) for split in splits)
+    drawn, trials = masks.draw(count * len(splits), usable, generator).repeat(TOGETHER, axis=0), []
     for (kept, held), own in zip(splits, np.split(drawn, len(splits)), strict=True):
         # Holes are filled anew, or the held-out rows would be known through the fillings.
         completer = Completer(

@@ -26,7 +26,8 @@ from jisrc.recognition.decision import Limits, by_sum, with_priors
 from jisrc.recognition.kernel import TOGETHER, KernelCoder, Task, code_together
 from jisrc.recognition.metric import FEWEST_TO_DOUBT, Space
 from jisrc.recognition.model import Form
-from jisrc.tuning.validation import Masks, Split
+from jisrc.validation.masks import Masks
+from jisrc.validation.splits import Split
 
 START = {
     "tau": 30.0,
@@ -54,11 +55,11 @@ class Fold:
     """A split's two coders, fitted to the kept rows alone, and its held-out rows."""
 
     def __init__(self, rows: Observed, classes: Classes, split: Split, room: int) -> None:
-        self.classes = classes.among(split.kept)
-        held = split.held[self.classes.sizes[classes.of_atom[split.held]] > 0]
+        self.classes = classes.among(split.train)
+        held = split.test[self.classes.sizes[classes.of_atom[split.test]] > 0]
         self.held, self.labels = rows.take(held), classes.of_atom[held]
         # Holes are filled anew, or the held-out rows would be known through the fillings.
-        self.atoms, self.filled = fill_training_rows(rows.take(split.kept)), self.held.values
+        self.atoms, self.filled = fill_training_rows(rows.take(split.train)), self.held.values
         if (rows.mask.any(axis=0) & ~self.held.mask).any():
             fit, _ = Completer(self.atoms).estimate(self.held, Recipe(tau=0), Limits(tol=1e-3))
             self.filled = self.held.fill(fit)
@@ -74,10 +75,12 @@ class Validator:
         classes: Classes,
         splits: Sequence[Split],
         masks: Masks,
+        usable: np.ndarray,
         generator: np.random.Generator,
     ) -> None:
         self.masks, self.generator, self.doubt = masks, generator, 1 / (len(rows.mask) + 2)
-        room = max(len(split.kept) for split in splits)
+        self.usable = usable
+        room = max(len(split.train) for split in splits)
         folds = (Fold(rows, classes, split, room) for split in splits)
         self.folds = [fold for fold in folds if len(fold.labels)]
         if not self.folds:
@@ -88,7 +91,7 @@ class Validator:
             drawn, chosen = drawn.repeat(chosen.shape[1], axis=0), chosen.ravel()
             seen = drawn & fold.held.mask[chosen]
             self.trials.append(Observed(fold.held.values[chosen] * seen, seen))
-            parts.append((fold.labels[chosen], seen, drawn[:, masks.usable].mean(axis=1)))
+            parts.append((fold.labels[chosen], seen, drawn[:, usable].mean(axis=1)))
         self.labels, self.seen, self.simulated = map(np.concatenate, zip(*parts, strict=True))
         self.distinct = sum(
             min(len(fold.labels), 2 * MASKS_A_STEP * TOGETHER) for fold in self.folds
@@ -97,7 +100,7 @@ class Validator:
     def draw(self, fold: Fold, masks: int, size: int) -> tuple[np.ndarray, np.ndarray]:
         """So many masks, and `size` of the held-out rows for each."""
         chosen = np.resize(self.generator.permutation(len(fold.labels)), (masks, size))
-        return self.masks.draw(masks, self.generator), chosen
+        return self.masks.draw(masks, self.usable, self.generator), chosen
 
     def scores(self, form: Form, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         """The validation samples' class scores, and their strangeness."""
@@ -117,10 +120,10 @@ class Validator:
         hits = {"ISRC": correct}
         for name, found in [("Nearest neighbour", nearest), ("Largest class", largest)]:
             hits[name] = np.concatenate(found) == self.labels
-        nominal = np.abs(self.simulated[:, None] - self.masks.shares).argmin(axis=1)
+        nominal = np.abs(self.simulated[:, None] - self.masks.fractions).argmin(axis=1)
         used, kinds, counts = np.unique(nominal, return_inverse=True, return_counts=True)
         means = {name: np.bincount(kinds, flags) / counts for name, flags in hits.items()}
-        return {"p": self.masks.shares[used], **means}
+        return {"p": self.masks.fractions[used], **means}
 
     def learn(
         self, normalize: bool, iterations: int, progress: Callable[[int, int], Any]

@@ -15,14 +15,15 @@ from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe
+from jisrc.features.scaling import estimated_norms
 from jisrc.lasso.dictionary import complete_rows, prepare
 from jisrc.lasso.solve import DEFAULT_TAU, choose_solver, pose
 from jisrc.lasso.solver import Solver
 from jisrc.recognition.baselines import nearest_atoms
 from jisrc.recognition.classes import read_labels
 from jisrc.recognition.classify import classify
-from jisrc.recognition.scaling import estimated_norms
-from jisrc.recognition.trials import check_shares, split_by_class
+from jisrc.validation.masks import check_fractions
+from jisrc.validation.splits import split_by_class
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -75,7 +76,7 @@ def sweep(
         raise ValueError(f"methods must be some of {', '.join(METHODS)}, got {methods}")
     if not 0 < train_share < 1:
         raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
-    rows, shares, generator = complete_rows(rows), check_shares(p), np.random.default_rng(seed)
+    rows, shares, generator = complete_rows(rows), check_fractions(p), np.random.default_rng(seed)
     probe = observe(rows[:1], np.full(rows.shape[1], shares.min() == 1))
     choose_solver(solver).check(pose(prepare(rows[:1]), probe, tau, 0, 1))
     # In this order each split has the same labels in the same places.

@@ -8,7 +8,8 @@ import numpy as np
 from jisrc.core.arrays import Array, check_count
 from jisrc.lasso.dictionary import complete_rows
 from jisrc.recognition.classes import read_labels
-from jisrc.recognition.trials import check_shares
+from jisrc.validation.masks import check_fractions
+from jisrc.validation.splits import draw_by_class
 
 
 class Validation(NamedTuple):
@@ -27,31 +28,6 @@ class Validation(NamedTuple):
     mask: Array = None
     atom_labels: Array = None
     labels: Array = None
-
-
-class Split(NamedTuple):
-    """The indices of the rows that stay atoms, and of those that become samples."""
-
-    kept: np.ndarray
-    held: np.ndarray
-
-
-class Masks(NamedTuple):
-    """Simulated masks: each entry observed with one of the `shares`, or like one of the `examples`.
-
-    Only `usable` features are ever observed, and a random mask has at least one of them.
-    """
-
-    usable: np.ndarray
-    shares: np.ndarray
-    examples: np.ndarray | None = None
-
-    def draw(self, count: int, generator: np.random.Generator) -> np.ndarray:
-        if self.examples is not None:
-            return generator.choice(self.examples, count) & self.usable
-        draws = generator.random((count, len(self.usable))) + ~self.usable
-        shares = np.resize(generator.permutation(self.shares), count)[:, None]
-        return ((draws < shares) | (draws == draws.min(axis=1, keepdims=True))) & self.usable
 
 
 def hold_out(
@@ -76,18 +52,13 @@ def hold_out(
     names, count = classes.names[classes.of_atom], -(-count // folds)
     if classes.sizes.max() < 2:
         raise ValueError("rows has no class with two rows, so none can be held out")
-    members = [generator.permutation(np.flatnonzero(names == name)) for name in classes.names]
-    # The same number from a class in each fold, so that all folds share one compilation.
-    sizes = np.minimum(np.maximum(1, np.round(classes.sizes / 5)), classes.sizes - 1).astype(int)
 
-    def make_fold(fold: int) -> Validation:
-        turns = zip(members, sizes, strict=True)
-        held = np.concatenate([np.roll(own, -fold * size)[:size] for own, size in turns])
+    def make_fold(held: np.ndarray) -> Validation:
         kept = np.setdiff1d(np.arange(len(rows)), held)
         held = np.resize(generator.permutation(held), count)
-        shares = generator.permutation(np.resize(check_shares(p), count))
-        mask = generator.random((count, rows.shape[1])) < shares[:, None]
+        fractions = generator.permutation(np.resize(check_fractions(p), count))
+        mask = generator.random((count, rows.shape[1])) < fractions[:, None]
         named = () if labels is None else (names[kept], names[held])
         return Validation(rows[kept], rows[held], mask, *named)
 
-    return [make_fold(fold) for fold in range(folds)]
+    return list(map(make_fold, draw_by_class(names, 0.2, generator, folds)))

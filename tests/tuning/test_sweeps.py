@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import jisrc
-from jisrc.recognition.trials import split_by_class
 from jisrc.tuning import sweep
+from jisrc.validation.splits import split_by_class
 
 GENERATOR = np.random.default_rng(0)
 LABELS = np.repeat(np.arange(4), 8)

@@ -8,7 +8,7 @@ from scipy import stats
 
 from jisrc.core.observed import observe
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load, save
-from jisrc.recognition.warping import fit_warp
+from jisrc.features.warping import fit_warp
 from tests.reference import make_table
 
 

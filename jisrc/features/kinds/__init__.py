@@ -1,0 +1,1 @@
+"""The kinds of column, one in each module. `schema.KINDS` lists them."""

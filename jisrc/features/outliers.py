@@ -1,0 +1,55 @@
+"""Limit what one far value can do: in the training rows, in a new row, and in an estimate."""
+
+import numpy as np
+
+from jisrc.core.arrays import Array
+from jisrc.core.observed import Observed
+
+# A new value is far if it lies so many ranges outside its feature's range. It is a rule of thumb.
+FAR = 10
+
+
+def winsorise(rows: Observed, gap: float = 10) -> Observed:
+    """Clip the few values that would squeeze all the rest of a feature into a point.
+
+    They are the outermost twentieth at most, beyond a gap of `gap` times the span of the others.
+    """
+    counts, ordered = rows.mask.sum(axis=0), np.sort(rows.fill(np.nan), axis=0)
+    few = np.where(counts >= 10, np.maximum(counts // 20, 1), 0)
+
+    def ranked(ranks: Array) -> np.ndarray:
+        return np.take_along_axis(ordered, np.atleast_2d(ranks).clip(0, len(ordered) - 1), axis=0)
+
+    # A feature that is mostly one value has no bulk to protect.
+    has_bulk = (ranked(counts // 4) < ranked(3 * counts // 4)) & (few > 0)
+    depths = np.minimum(np.arange(1, few.max(initial=0) + 2)[:, None], few)
+    fences = []
+    for sign, inner, outer, other in [
+        (-1, depths, depths - 1, counts - 1 - few),
+        (1, counts - 1 - depths, counts - depths, few),
+    ]:
+        edge = sign * ranked(inner)
+        span = edge - sign * ranked(other)
+        beyond = has_bulk & (sign * ranked(outer) - edge > gap * span)
+        fences.append(sign * np.where(beyond, edge + span / 2, np.inf).min(axis=0))
+    return Observed(rows.restrict(np.clip(rows.values, *fences)), rows.mask)
+
+
+def hide_far_values(samples: Observed) -> Observed:
+    """Hide the entries, in unit ranges, that lie more than `FAR` ranges outside their own.
+
+    One such entry would outweigh all the others. A row in which most are that far keeps them.
+    """
+    far = samples.mask & (np.abs(samples.values - 0.5) > FAR + 0.5)
+    far &= 2 * far.sum(axis=1, keepdims=True) < samples.mask.sum(axis=1, keepdims=True)
+    return Observed(samples.values * ~far, samples.mask & ~far)
+
+
+def within_reach(estimates: np.ndarray, samples: Observed, reach: float) -> np.ndarray:
+    """Clip `estimates`, in unit ranges, to `reach` times as far from the middle as the ranges end.
+
+    A sample whose observed entries lie outside their ranges may be that much further out.
+    """
+    furthest = np.abs(samples.restrict(samples.values - 0.5)).max(axis=1, keepdims=True)
+    limit = reach * np.maximum(furthest, 0.5)
+    return np.clip(estimates, 0.5 - limit, 0.5 + limit)

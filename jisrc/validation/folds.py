@@ -1,0 +1,48 @@
+"""Cross-validation, in which each row is held out once."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.utils import check_consistent_length
+
+from jisrc.validation.splits import Split
+
+
+def k_folds(
+    labels: np.ndarray, groups: Any, cv: Any, generator: np.random.Generator
+) -> list[Split]:
+    """Folds that divide each class evenly, however small it is, and keep each group together.
+
+    `labels` number the classes from 0. `cv` is the number of folds, or a scikit-learn splitter.
+    """
+    if not (cv is None or isinstance(cv, int | np.integer)):
+        pairs = check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups)
+        return [Split(*map(np.asarray, pair)) for pair in pairs]
+    folds = assign_folds(labels, groups, int(cv or 5), generator)
+    return [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+
+
+def assign_folds(
+    labels: np.ndarray, groups: Any, count: int, generator: np.random.Generator
+) -> np.ndarray:
+    """Each row's fold, out of `count` at most."""
+    check_consistent_length(labels, groups)
+    if count < 2:
+        raise ValueError(f"cv must be 2 or more, got {count}")
+    folds = np.zeros(len(labels), int)
+    if groups is None:
+        folds[np.lexsort((generator.random(len(labels)), labels))] = np.arange(len(labels)) % count
+        return folds
+    groups, names = pd.factorize(np.ravel(groups), use_na_sentinel=False)
+    if len(names) < 2:
+        raise ValueError("groups has one group, so no rows can be held out")
+    count = max(2, min(count, len(names), np.bincount(labels).max()))
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=generator.integers(2**31))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")
+        for fold, (_, held) in enumerate(splitter.split(labels, labels, groups)):
+            folds[held] = fold
+    return folds
