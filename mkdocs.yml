@@ -27,6 +27,7 @@ nav:
   - Sparse codes and dictionaries: sparse.md
   - Low rank: lowrank.md
   - Tuning: tuning.md
+  - Saving and loading: formats.md
   - Scaling: scaling.md
   - Accuracy: accuracy.md
   - Performance: performance.md

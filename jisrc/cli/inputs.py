@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jisrc.cli.session import Session
-from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, load
+from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load
 from jisrc.files.columns import Choices
 from jisrc.files.folders import FolderSource
 from jisrc.files.source import Batch, Layout, Source
@@ -95,6 +95,11 @@ def choose_classifier(source: Source, tau: float | None, loss: str | None, seed:
 def load_model(path: Path) -> tuple[Any, Layout]:
     """A model that the library saved has no layout, so its features' names or order stand in."""
     model = load(path)
+    if not isinstance(model, ISRCClassifier | ISRCClassifierCV | ISRCImputer):
+        raise ValueError(
+            f"{path} holds a model of the kind {type(model).__name__}, but the commands take an "
+            "ISRC classifier or imputer. Open it in Python with jisrc.estimators.load"
+        )
     if hasattr(model, "layout_"):
         try:
             layout = Layout(**model.layout_)

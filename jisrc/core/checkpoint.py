@@ -11,9 +11,11 @@ from jisrc.core.atomic import replacing
 
 
 class Checkpoint:
-    """`results` has a row for each part, and `done` says which are known. With no `path`, none are.
+    """A job's `results`, with a row for each part, and the flags `done` for those that are known.
 
-    The file serves only the same job, as the arrays and settings in `job` describe it.
+    With no `path`, nothing is read or written. A file is accepted only if it has the digest of
+    `job`, the arrays and settings that define the work. Arrays and bytes enter it as they are, and
+    anything else by its `repr`. So pass no class, whose `repr` changes when its file is moved.
     """
 
     def __init__(self, path: str | os.PathLike | None, shape: tuple, *job: Any) -> None:
@@ -22,22 +24,23 @@ class Checkpoint:
             return
         digest = hashlib.sha256(repr(shape).encode())
         for part in job:
-            array = isinstance(part, np.ndarray)
-            digest.update(np.ascontiguousarray(part).data if array else repr(part).encode())
+            raw = isinstance(part, np.ndarray | bytes)
+            digest.update(np.ascontiguousarray(part).data if raw else repr(part).encode())
         self.job = digest.hexdigest()
         if Path(path).exists():
             try:
                 with np.load(path) as file:
-                    job_there, results, done = file["job"], file["results"], file["done"]
+                    stored_job, results, done = file["job"], file["results"], file["done"]
             except Exception as error:
                 raise ValueError(f"{path} is no checkpoint; remove it or name another") from error
-            if job_there != self.job:
+            if stored_job != self.job:
                 raise ValueError(
                     f"{path} holds work on other data or settings; remove it to start anew"
                 )
             self.results, self.done = results, done
 
     def keep(self, parts: Any, results: Any) -> None:
+        """Note the `results` of these `parts`, and write the file anew."""
         self.results[parts], self.done[parts] = results, True
         if self.path is not None:
             with replacing(self.path) as file:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from jisrc.estimators.completion import MatrixCompletion as MatrixCompletion
     from jisrc.estimators.dictionary import DictionaryLearning as DictionaryLearning
     from jisrc.estimators.imputer import ISRCImputer as ISRCImputer
+    from jisrc.estimators.migration import migrate as migrate
     from jisrc.estimators.nmf import NMF as NMF
     from jisrc.estimators.predicting import Explanation as Explanation
     from jisrc.estimators.robust_pca import RobustPCA as RobustPCA
@@ -35,6 +36,7 @@ __all__, __getattr__, __dir__ = _lazily(
         "completion": "MatrixCompletion",
         "dictionary": "DictionaryLearning",
         "imputer": "ISRCImputer",
+        "migration": "migrate",
         "nmf": "NMF",
         "predicting": "Explanation",
         "robust_pca": "RobustPCA",

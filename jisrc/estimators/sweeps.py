@@ -1,5 +1,6 @@
 """How a classifier's accuracy falls as more of each row is hidden."""
 
+import contextlib
 import os
 import warnings
 from typing import Any
@@ -11,6 +12,8 @@ from sklearn.base import clone
 from jisrc.core.arrays import check_count
 from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.observed import observe
+from jisrc.estimators.migration import old_sweep_jobs
+from jisrc.estimators.parameters import documented
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import Progress
 from jisrc.recognition.baselines import nearest_neighbour
@@ -18,11 +21,13 @@ from jisrc.tuning.sweeps import SHARES
 from jisrc.validation.folds import assign_folds
 from jisrc.validation.masks import check_fractions
 
-# So many held-out rows are classified for each share and repeat; a few rows come several times.
+# This many held-out rows are classified for each fraction and repeat. A smaller fold is reused with
+# new masks. The number is a rule of thumb.
 SAMPLES = 200
 METHODS = "ISRC", "Nearest neighbour"
 
 
+@documented
 def sweep(
     classifier: MaskedClassifier,
     X: Any,
@@ -35,52 +40,91 @@ def sweep(
     progress: Progress = lambda *_: None,
     checkpoint: str | os.PathLike | None = None,
 ) -> pd.DataFrame:
-    """The `accuracy` of the classifier and of the nearest neighbour, for each `p` and `repeat`.
+    """Measure a classifier's accuracy as more and more entries of the test rows are hidden.
 
-    Each repeat fits a clone to all but one of five or more folds, and keeps each known entry of the
-    rows left out with probability p. Unlike `tuning.sweep` it takes rows with holes, in any units.
-    The file `checkpoint` keeps the finished repeats, and the same call goes on from them.
+    Each repeat fits a clone to all but one of five or more folds. It then hides entries of the
+    held-out rows at random, and scores the classifier and the nearest neighbour on the same
+    samples. Unlike `tuning.sweep`, it takes rows with missing entries, in any units.
+
+    Parameters
+    ----------
+    classifier : ISRCClassifier or ISRCClassifierCV
+        The classifier to clone. It need not be fitted, and is not changed.
+    $X
+    y : array of shape (n_samples,)
+        The label of each row.
+    groups : array of shape (n_samples,), default=None
+        A name for each row. Rows with the same name are held out together.
+    p : float or sequence of float, default=(0.1, 0.2, ..., 1.0)
+        The probabilities with which each observed entry of a held-out row is kept.
+    repeats : int, default=3
+        How many folds are held out in turn.
+    seed : int, default=0
+        The seed of the folds and of the hidden entries.
+    progress : callable, default=lambda *_: None
+        It is called with the work that is done and the total.
+    checkpoint : str or path-like, default=None
+        A file that keeps the finished repeats. The same call resumes from it.
+
+    Returns
+    -------
+    DataFrame
+        The columns "method", "p", "repeat" and "accuracy", with a row for each combination of the
+        first three. The methods are "ISRC" and "Nearest neighbour".
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015), whose experiments hide entries in this way.
+
+    Examples
+    --------
+    >>> from jisrc.estimators import ISRCClassifier, sweep
+    >>> y = np.arange(30) % 3
+    >>> X = np.eye(3).repeat(2, axis=1)[y] + 0.05 * np.random.default_rng(0).random((30, 6))
+    >>> table = sweep(ISRCClassifier(penalty="l2"), X, y, p=[0.2, 1.0], repeats=1)
+    >>> few_entries, all_entries = table.query("method == 'ISRC'")["accuracy"]
+    >>> few_entries < 0.9, all_entries
+    (True, 1.0)
     """
     check_count("repeats", repeats)
     X, labels = clone(classifier)._read_labelled(X, y)
-    shares, generator = check_fractions(p), np.random.default_rng(seed)
+    fractions, generator = check_fractions(p), np.random.default_rng(seed)
     folds = assign_folds(labels, groups, max(repeats, 5), generator)
     chosen = np.unique(folds)[:repeats]
-    shape = len(chosen), len(shares), len(METHODS)
-    classifier, saved = _resume(classifier, checkpoint, shape, X, labels, folds, shares, seed)
+    shape = len(chosen), len(fractions), len(METHODS)
+    classifier, saved = _resume(classifier, checkpoint, shape, X, labels, folds, fractions, seed)
     for repeat in np.flatnonzero(~saved.done).tolist():
         fold, generator, scores = chosen[repeat], np.random.default_rng([seed, repeat]), []
-        kept, held = (
-            folds != fold,
-            np.resize(generator.permutation(np.flatnonzero(folds == fold)), SAMPLES),
-        )
+        kept = folds != fold
+        held = np.resize(generator.permutation(np.flatnonzero(~kept)), SAMPLES)
         grouped = groups is not None and hasattr(classifier, "cv")
         fitted = clone(classifier).fit(
             X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
         )
         scaling, warp = fitted.model_.scaling, fitted.model_.warp
         atoms = scaling.apply_to_rows(fitted.model_.warped)
-        for share in shares:
-            samples = np.where(generator.random(X[held].shape) < share, X[held], np.nan)
+        for fraction in fractions:
+            samples = np.where(generator.random(X[held].shape) < fraction, X[held], np.nan)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Rows .* have no usable entry")
                 own = fitted.predict(samples)
             scaled = scaling.apply(warp.apply(observe(samples)))
             nearest = nearest_neighbour(atoms, fitted.model_.of_atom, *scaled)
             scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
-            progress(repeat * len(shares) + len(scores), len(chosen) * len(shares))
+            progress(repeat * len(fractions) + len(scores), len(chosen) * len(fractions))
         saved.keep(repeat, scores)
     index = pd.MultiIndex.from_product(
-        [range(len(chosen)), shares, METHODS], names=["repeat", "p", "method"]
+        [range(len(chosen)), fractions, METHODS], names=["repeat", "p", "method"]
     )
     return pd.DataFrame({"accuracy": saved.results.ravel()}, index).swaplevel(0, 2).reset_index()
 
 
-def _resume(classifier: Any, *job: Any) -> tuple[Any, Checkpoint]:
-    """A checkpoint of 0.2.0, whose default was not to scale, is finished as it was begun."""
+def _resume(classifier: MaskedClassifier, *job: Any) -> tuple[Any, Checkpoint]:
+    """The job's checkpoint, and the classifier with which that checkpoint was begun."""
     try:
-        return classifier, Checkpoint(*job, type(classifier), classifier.get_params())
+        return classifier, Checkpoint(*job, type(classifier).__name__, classifier.get_params())
     except ValueError:
-        if getattr(classifier, "scale", None) != "auto":
-            raise
-        return _resume(clone(classifier).set_params(scale=False), *job)
+        for begun_with, *description in old_sweep_jobs(classifier):
+            with contextlib.suppress(ValueError):
+                return begun_with, Checkpoint(*job, *description)
+        raise

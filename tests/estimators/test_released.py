@@ -1,28 +1,100 @@
-"""Pickles and checkpoints that 0.2.0 wrote. Never write them anew: users have files like them."""
+"""The files that 0.2.0 wrote. Never write them anew: users have files like them."""
 
-import pickle
+import functools
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from jisrc.estimators import ISRCClassifier, sweep
+import jisrc
+from jisrc.estimators import ISRCClassifier, load, migrate, save, sweep
 from tests.reference import make_table
 
 RELEASED = Path(__file__).parent / "version_1"
+pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-def test_pickled_estimators_answer_as_they_did():
-    stored = pickle.loads((RELEASED / "estimators.pickle").read_bytes())
+@functools.cache
+def pickled(file):
+    """For each name an estimator, some rows, and what each of its methods made of those rows."""
+    return migrate(RELEASED / file)
+
+
+def assert_answers(model, rows, answers):
+    for method, expected in answers.items():
+        found, message = getattr(model, method)(rows), f"{model}: {method}"
+        if method == "predict":
+            np.testing.assert_array_equal(found, expected, err_msg=message)
+        else:
+            np.testing.assert_allclose(found, expected, rtol=1e-3, atol=5e-3, err_msg=message)
+
+
+@pytest.mark.parametrize("kind", ["classifier", "tuned", "imputer"])
+def test_model_files_open_whole(kind):
+    model, table = load(RELEASED / f"{kind}.jisrc"), make_table(count=12, features=4)
+    assert model.feature_names_in_.tolist() == list("abcd")
+    holed = pd.DataFrame(table.holed, columns=list("abcd"))
+    if kind == "imputer":
+        found = model.transform(holed)
+    else:
+        assert model.classes_.tolist() == ["007", "NA", "é"]
+        found = np.hstack([model.predict_proba(holed), model.complete(holed)])
+    expected = json.loads((RELEASED / "answers.json").read_text())[kind]
+    np.testing.assert_allclose(found, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize(
+    "kind", ["warped", "kernel", "landmarks", "huber", "omp", "atoms", "tuned", "imputer"]
+)
+def test_each_kind_of_isrc_model_answers_as_it_did(kind):
+    """Half of these have a log-scaled column, holes in the training rows and labels of text.
+
+    "atoms" also has `repair` and ridge codes. All were pickled after use.
+    """
+    model, rows, answers = pickled("models.pickle")[kind]
+    assert_answers(model, rows, answers)
+    assert_answers(load(RELEASED / f"models/{kind}.jisrc"), rows, answers)
+
+
+def test_a_pipeline_answers_as_it_did():
+    assert_answers(*pickled("models.pickle")["pipeline"])
+
+
+def test_pickled_estimators_answer_as_they_did_once_they_are_saved(tmp_path):
+    stored = pickled("estimators.pickle")
     assert len(stored) == 11
-    for name, (model, rows, answers) in stored.items():
+    for model, rows, answers in stored.values():
         assert clone(model).get_params().keys() == model.get_params().keys()
+        save(model, tmp_path / "model")
         for method, expected in answers.items():
-            found = getattr(model, method)(rows)
-            np.testing.assert_allclose(found, expected, atol=5e-3, err_msg=f"{name}: {method}")
+            found = getattr(load(tmp_path / "model"), method)(rows)
+            np.testing.assert_allclose(found, expected, atol=5e-3, err_msg=f"{model}: {method}")
+
+
+def test_migrate_returns_whatever_joblib_dumped():
+    stored, rows = pickled("others.joblib"), make_table(count=30, features=6, noise=0.1).rows
+    assert isinstance(stored["dictionary"], jisrc.Dictionary)
+    np.testing.assert_allclose(stored["dictionary"].atoms, rows)
+    assert stored["solution"].completed.shape == stored["solution"].noise.shape == (6, 6)
+    assert isinstance(stored["solver"], jisrc.ADMM)
+    assert isinstance(stored["schedule"], jisrc.tuning.Schedule)
+    assert (stored["class"], stored["function"]) == (ISRCClassifier, jisrc.recovery.omp)
+    assert stored["shared"] is stored["unfitted"][0]
+    for model in stored["unfitted"]:
+        assert vars(model).keys() == model.get_params().keys()
+    assert stored["unfitted"][1].scale is False
+    nmf, dictionary = stored["online"]
+    assert nmf.partial_fit(rows).sums_.batches == 2
+    assert dictionary.partial_fit(rows).n_iter_ == 2
+
+
+def test_migrate_sends_a_model_file_to_load():
+    with pytest.raises(ValueError, match=r"estimators\.load"):
+        migrate(RELEASED / "imputer.jisrc")
 
 
 def test_a_sweep_goes_on_from_a_checkpoint_of_the_unscaled_default(tmp_path):
@@ -34,3 +106,5 @@ def test_a_sweep_goes_on_from_a_checkpoint_of_the_unscaled_default(tmp_path):
     with np.load(RELEASED / "sweep.npz") as stored:
         np.testing.assert_array_equal(found["accuracy"], stored["results"].ravel())
     assert not fitted
+    with pytest.raises(ValueError, match="other data or settings"):
+        sweep(ISRCClassifier(5), table.rows.round(3), table.labels, checkpoint=file, **options)

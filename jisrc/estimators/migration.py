@@ -1,0 +1,252 @@
+"""Read what release 0.2.0 stored: model files of version 1, pickles and sweep checkpoints.
+
+No other module knows of that release. A model file and a pickle both become `Record`s with the
+names and fields of 0.2.0, and `upgrade` turns those into the records of `records.RECORDS`.
+
+To move or rename a stored class or attribute, edit only `RECORDS`. If a record's fields change, or
+what they mean, give it a function in `UPGRADES`. If an estimator gains a parameter, list it in
+`NEW_PARAMETERS`. `PICKLED` describes files that exist, and never changes.
+"""
+
+import bz2
+import functools
+import gzip
+import inspect
+import io
+import lzma
+import operator
+import os
+import pickle
+import pkgutil
+import zlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from joblib.numpy_pickle import NumpyUnpickler
+from sklearn.base import BaseEstimator, clone
+
+import jisrc
+from jisrc.estimators.records import Record, from_record, map_records, record_class
+from jisrc.recovery import METHODS
+
+# The record that each class of 0.2.0 becomes. A named tuple is pickled without the names of its
+# fields, so those follow.
+PICKLED = {
+    "jisrc.coding.dictionary.Dictionary": "Dictionary",
+    "jisrc.dictionary.online.Learner": "Learner",
+    "jisrc.dictionary.online.State": "LearnerState atoms gram cross steps",
+    "jisrc.estimators.classifier.ISRCClassifier": "ISRCClassifier",
+    "jisrc.estimators.classifier_cv.ISRCClassifierCV": "ISRCClassifierCV",
+    "jisrc.estimators.clustering.LowRankClustering": "LowRankClustering",
+    "jisrc.estimators.coder.SparseCoder": "SparseCoder",
+    "jisrc.estimators.completion.MatrixCompletion": "MatrixCompletion",
+    "jisrc.estimators.dictionary.DictionaryLearning": "DictionaryLearning",
+    "jisrc.estimators.imputer.ISRCImputer": "ISRCImputer",
+    "jisrc.estimators.nmf.NMF": "NMF",
+    "jisrc.estimators.robust_pca.RobustPCA": "RobustPCA",
+    "jisrc.estimators.sketches.CUR": "CUR",
+    "jisrc.estimators.sketches.Nystroem": "Nystroem",
+    "jisrc.estimators.sketches.TruncatedSVD": "TruncatedSVD",
+    "jisrc.lowrank.folding.Prior": "Prior rows",
+    "jisrc.lowrank.landmarks.Landmarks": "Landmarks positions rows mapping",
+    "jisrc.lowrank.nonnegative.fitting.Sums": "Sums gram cross rows batches",
+    "jisrc.recognition.completion.Recipe": "Recipe",
+    "jisrc.recognition.model.Classifier": "Classifier",
+    "jisrc.recognition.model.Form": "Form",
+    "jisrc.recognition.model.Imputer": "Imputer",
+    "jisrc.recognition.scaling.Scaling": "Scaling origin spans usable",
+    "jisrc.recognition.warping.Warp": "Warp",
+}
+ESTIMATOR_PATHS = {name: path for path, name in PICKLED.items() if ".estimators." in path}
+# Where other private names have gone. A `Solution` is pickled with these functions.
+MOVED = {
+    "jisrc.coding.solve._completed": "jisrc.lasso.solve:_completed",
+    "jisrc.coding.solve._noise": "jisrc.lasso.solve:_noise",
+}
+
+# The parameters that 0.2.0 lacked, with the values that its estimators get.
+NEW_PARAMETERS: dict[str, dict[str, Any]] = {
+    "MatrixCompletion": {"offsets": None},
+    "NMF": {"shrinkage": None},
+    "RobustPCA": {"scale": False},
+}
+
+# How the files begin that `joblib.dump` compresses, and how to expand them.
+COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
+    **dict.fromkeys([b"x\x01", b"x^", b"x\x9c", b"x\xda"], zlib.decompress),
+    **dict.fromkeys([b"\xfd7zXZ", b"]\x00"], lzma.decompress),
+    b"\x1f\x8b": gzip.decompress,
+    b"BZh": bz2.decompress,
+}
+PICKLE_SIGNATURES = b"\x80", b"ccopy_reg", *COMPRESSIONS
+
+
+def _classifier(fields: dict) -> dict:
+    """Every classifier completed rows with the same hyperparameters."""
+    recipe = {"taper": 0.2, "noise": 0.03, "tau": 3.0, "gamma": 3.0}
+    return {"recipe_": Record("Recipe", recipe | {"supervised": False, "reach": 1.5})} | fields
+
+
+def _matrix_completion(fields: dict) -> dict:
+    """There were no offsets, no weighted penalties, and no bounds on new rows."""
+    neutral = {"prior_": 0.0, "reach_": np.inf, "units_": 1.0, "typical_count_": None}
+    return neutral | {"baseline_error_": np.nan} | fields
+
+
+def _nmf(fields: dict) -> dict:
+    """Nothing was shrunk towards the column means."""
+    absent = dict.fromkeys(["code_prior", "calibration", "recent_rows"])
+    return absent | {"shrinkage_": 0.0} | fields
+
+
+def _robust_pca(fields: dict) -> dict:
+    """Columns were not scaled, and no noise was estimated."""
+    ones = np.ones(fields["n_features_in_"])
+    return {"table_model": None, "scale_": ones, "noise_": 0 * ones} | fields
+
+
+def _sparse_coder(fields: dict) -> dict:
+    """By default a pursuit took a tenth of the features, however few entries were observed."""
+    pursuit = "n_nonzero_coefs" in inspect.signature(METHODS[fields["method"]]).parameters
+    if pursuit and fields["n_nonzero_coefs"] is None and fields["noise"] is None:
+        return fields | {"n_nonzero_coefs": max(fields["n_features_in_"] // 10, 1)}
+    return fields
+
+
+# Each function takes the fields of a record of 0.2.0, in which the inner records are still old too.
+# It returns the present fields, or a `Record` if the name changes. It is given no unfitted
+# estimator. The records in what it returns are upgraded next.
+UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
+    "ISRCClassifier": _classifier,
+    "ISRCClassifierCV": _classifier,
+    "MatrixCompletion": _matrix_completion,
+    "NMF": _nmf,
+    "RobustPCA": _robust_pca,
+    "SparseCoder": _sparse_coder,
+    "DictionaryLearning": lambda fields: {"moments_": None} | fields,
+    "Learner": lambda fields: {"fixed": True, "moments": None} | fields,
+}
+
+
+def upgrade(record: Record) -> Record:
+    """A record of 0.2.0 as one of the present version, with all the records inside it."""
+    name, fields = record.name, NEW_PARAMETERS.get(record.name, {}) | record.fields
+    if name in UPGRADES and (name not in ESTIMATOR_PATHS or "n_features_in_" in fields):
+        new = UPGRADES[name](fields)
+        name, fields = (new.name, new.fields) if isinstance(new, Record) else (name, new)
+    return Record(name, map_records(upgrade, fields))
+
+
+def migrate(path: str | os.PathLike) -> Any:
+    """Open a pickle that was written with jisrc 0.2.0, and bring jisrc's objects in it up to date.
+
+    **A pickle can run any code when it is opened, so migrate only files that you trust.** Then
+    store each estimator with `save`, whose files are safe to open and stay readable.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A file that `pickle.dump` or `joblib.dump` wrote. It is not changed.
+
+    Returns
+    -------
+    object
+        Whatever was pickled: an estimator, fitted or not, a `Dictionary`, or anything that holds
+        them, such as a `Pipeline`, a `GridSearchCV` or a dict.
+
+    Examples
+    --------
+    This is what 0.2.0 pickled for a `Dictionary`, whose class has since moved.
+
+    >>> import pathlib, pickle, tempfile
+    >>> from jisrc.estimators import migrate
+    >>> state = pickle.dumps({"atoms": np.eye(2)}, protocol=2)[:-1]
+    >>> old = b"cjisrc.coding.dictionary\\nDictionary\\n)\\x81" + state + b"b."
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     _ = pathlib.Path(folder, "old.pickle").write_bytes(old)
+    ...     migrate(f"{folder}/old.pickle").atoms
+    array([[1., 0.],
+           [0., 1.]])
+    """
+    content = Path(path).read_bytes()
+    if content.startswith(b"PK"):
+        raise ValueError(f"{path} is not a pickle. Open a model file with jisrc.estimators.load")
+    for signature, decompress in COMPRESSIONS.items():
+        if content.startswith(signature):
+            content = decompress(content)
+    # The third argument differs between releases of joblib, and None suits them all.
+    stored = _OldUnpickler(os.fspath(path), io.BytesIO(content), None).load()
+    # Only pickling reaches the records inside objects of any class, so they are swapped on the way
+    # through a second pickle.
+    _UpgradingPickler(upgraded := io.BytesIO()).dump(stored)
+    return pickle.loads(upgraded.getbuffer())
+
+
+class _Pickled(Record):
+    """A stand-in for a class of 0.2.0, which collects the fields that a pickle gives it."""
+
+    positional: list[str]
+
+    def __new__(cls, *values: Any) -> "_Pickled":
+        record = super().__new__(cls)
+        record.fields = dict(zip(cls.positional, values, strict=True))
+        return record
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.fields = state
+
+
+@functools.cache
+def _stand_in(path: str) -> type:
+    name, *positional = PICKLED[path].split()
+    return type(name, (_Pickled,), {"name": name, "positional": positional})
+
+
+class _OldUnpickler(NumpyUnpickler):
+    """Reads the files of `pickle` and of `joblib` alike, with records for our stored classes."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        if (path := f"{module}.{name}") in PICKLED:
+            return _stand_in(path)
+        if path in MOVED:
+            return pkgutil.resolve_name(MOVED[path])
+        if module.startswith("jisrc."):
+            # A public name, such as a result's class, stays in its package wherever its file goes.
+            own = getattr(jisrc, module.split(".")[1], jisrc)
+            for package in own, jisrc, jisrc.tuning:
+                if name in getattr(package, "__all__", ()):
+                    return getattr(package, name)
+        return super().find_class(module, name)
+
+
+class _UpgradingPickler(pickle.Pickler):
+    """Writes the present object in place of each record."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type) and issubclass(value, _Pickled):
+            return record_class, (value.__name__,)
+        if not isinstance(value, Record):
+            return NotImplemented
+        new = from_record(upgrade(value))
+        if isinstance(new, BaseEstimator):
+            # Its state comes second, since a request for metadata in it may refer back to it.
+            return object.__new__, (type(new),), vars(new)
+        return operator.getitem, ([new], 0)
+
+
+def old_sweep_jobs(classifier: BaseEstimator) -> Iterator[tuple[BaseEstimator, bytes, dict]]:
+    """The classifiers that a checkpoint of 0.2.0 may be for, each with its class and parameters.
+
+    The last two are as that release put them into the checkpoint's digest. Its default was not to
+    scale, so a sweep with the default is finished unscaled, as it was begun.
+    """
+    name = type(classifier).__name__
+    path = ESTIMATOR_PATHS.get(name)
+    described = f"<class '{path}'>" if path else repr(type(classifier))
+    new = NEW_PARAMETERS.get(name, {}).items()
+    parameters = dict(item for item in classifier.get_params().items() if item not in new)
+    yield classifier, described.encode(), parameters
+    if parameters.get("scale") == "auto":
+        yield from old_sweep_jobs(clone(classifier).set_params(scale=False))
