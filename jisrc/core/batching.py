@@ -37,8 +37,8 @@ def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
     profile = hardware()
     most = most if profile.sequential else profile.chunk_rows
     limit = max(1, min(most, profile.chunk_numbers // max(row_numbers, 1)))
-    share = -(-count // worker_count())
-    return min(limit, next((size for size in (4, 32, 128, 512) if size >= share), limit))
+    per_worker = -(-count // worker_count())
+    return min(limit, next((size for size in (4, 32, 128, 512) if size >= per_worker), limit))
 
 
 def take_padded(tree: Any, rows: np.ndarray, size: int, dtype: Any) -> Any:

@@ -29,10 +29,8 @@ def column_names(data: Any) -> Any:
 def unpack(data: Any) -> np.ndarray:
     """`data` as a NumPy array with NaN where it is masked, None, null or `pandas.NA`.
 
-    An array of numbers with no such holes keeps its type and is not copied.
-
-    Raises:
-        ValueError: For dates, durations, a table's column of text, and sparse arrays.
+    An array of numbers with no such holes keeps its type and is not copied. Dates, durations, a
+    table's column of text, and sparse arrays raise a `ValueError`.
     """
     if is_sparse_array(data):
         raise ValueError(

@@ -19,9 +19,16 @@ REACH = 1e3
 
 
 class History(NamedTuple):
-    """One row for each time that the loss was measured on all validation samples.
+    """The course of a gradient descent, with a row for each time that the whole loss was measured.
 
-    `parameters` maps each learned name, such as "tau" or "rho", to its values.
+    Attributes
+    ----------
+    iteration : array of shape (n_measurements,)
+        How many updates had been made.
+    loss : array of shape (n_measurements,)
+        The loss on all validation samples.
+    parameters : dict of arrays of shape (n_measurements, ...)
+        The values of each learned parameter, under a name such as "tau" or "rho".
     """
 
     iteration: np.ndarray

@@ -11,7 +11,7 @@ from jisrc.core.hardware import hardware
 EIGHTHS = 1, 3, 4
 
 
-def gather_width(masks: np.ndarray, eighths: Sequence[int] = EIGHTHS) -> int | None:
+def gather_width(masks: Array, eighths: Sequence[int] = EIGHTHS) -> int | None:
     """The fewest `eighths` of the features that hold each row's observed entries, if any do."""
     seen = masks.sum(axis=1, dtype=np.int32).max(initial=0)
     widths = (16 * -(-count * masks.shape[1] // 128) for count in eighths)

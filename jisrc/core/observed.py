@@ -34,8 +34,8 @@ class Observed(NamedTuple):
     def column_sizes(self) -> Array:
         """The root mean square of each column's observed entries, without overflow."""
         largest = namespace(self).abs(self.values).max(axis=0)
-        shares = self.values / (largest + (largest == 0))
-        return largest * Observed(shares**2, self.mask).column_means() ** 0.5
+        fractions = self.values / (largest + (largest == 0))
+        return largest * Observed(fractions**2, self.mask).column_means() ** 0.5
 
     @default_settings()
     def centred(self) -> "Observed":
@@ -47,9 +47,9 @@ class Observed(NamedTuple):
         """The root mean square of the observed entries, without overflow; 1 if all are zero."""
         xp = namespace(self)
         largest = xp.maximum(self.values.max(), -self.values.min())
-        shares = self.values / xp.where(largest > 0, largest, 1)
+        fractions = self.values / xp.where(largest > 0, largest, 1)
         size = largest * xp.sqrt(
-            xp.vdot(shares, shares) / xp.maximum(xp.count_nonzero(self.mask), 1)
+            xp.vdot(fractions, fractions) / xp.maximum(xp.count_nonzero(self.mask), 1)
         )
         return xp.where(size > 0, size, 1).astype(self.values.dtype)
 

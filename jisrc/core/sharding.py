@@ -20,10 +20,21 @@ _mesh = contextvars.ContextVar[Mesh | None]("mesh", default=None)
 
 @contextmanager
 def sharded(devices: Sequence[Any] | None = None) -> Iterator[None]:
-    """Inside this block, calls on concrete arrays share their samples among `devices`.
+    """Inside this block, calls on concrete arrays divide their samples among several devices.
 
-    By default those are all of JAX's. After `jax.distributed.initialize` they are those of all
-    processes, which must then make the same calls on the same data. Each gets the whole answer.
+    Parameters
+    ----------
+    devices : sequence of jax.Device, default=None
+        By default all of JAX's. After `jax.distributed.initialize` those are the devices of all
+        processes, which must then make the same calls on the same data. Each gets the whole answer.
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> with jisrc.sharded():
+    ...     solution = jisrc.solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0)
+    >>> solution.codes.round(4)
+    array([0.9, 0.9, 0. ])
     """
     devices = jax.devices() if devices is None else list(devices)
     if not devices or not all(isinstance(device, jax.Device) for device in devices):

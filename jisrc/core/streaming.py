@@ -11,14 +11,29 @@ BLOCK_NUMBERS = 2**22
 
 
 def stream(function: Callable[..., T], *sources: Any, rows: int | None = None) -> Iterator[T]:
-    """Call `function` on each block of rows of the `sources`, such as samples and their masks.
+    """Call a function on each block of rows of data that need not fit in memory.
 
-    A source is anything with a `shape` that can be sliced, such as `numpy.memmap` or an HDF5 or
-    Zarr array. Or all sources are iterables of blocks. A block has `rows` rows; by default about
-    four million numbers, and 4,096 rows at most.
+    Parameters
+    ----------
+    function : callable
+        It gets one block of each source.
+    *sources : arrays of shape (n_rows, ...), or iterables of blocks
+        For example samples and their masks. An array is anything with a `shape` that can be sliced,
+        such as `numpy.memmap` or an HDF5 or Zarr array.
+    rows : int, default=None
+        The number of rows in a block. By default a block holds about four million numbers, and at
+        most 4,096 rows.
 
-    >>> list(stream(np.sum, np.ones((5, 2), int), rows=2))
-    [np.int64(4), np.int64(4), np.int64(2)]
+    Returns
+    -------
+    iterator
+        What `function` returns for each block. A block is read only when its result is asked for.
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> [int(total) for total in jisrc.stream(np.sum, np.ones((5, 2)), rows=2)]
+    [4, 4, 2]
     """
     if not sources:
         raise ValueError("stream needs a source of rows")

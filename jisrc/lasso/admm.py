@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jisrc.core.arrays import Array, check_number, is_traced
+from jisrc.core.arrays import Scalar, check_number, is_traced
 from jisrc.core.compilation import pytree
 from jisrc.lasso.engine import Stage
 from jisrc.lasso.engines.gram_admm import GramADMM
@@ -11,6 +11,7 @@ from jisrc.lasso.problem import Problem
 from jisrc.lasso.runs import HostRun
 from jisrc.lasso.solver import Solver
 
+# As a rule of thumb, rounding holds up a gap that float32 cannot close in this many more steps.
 FLOAT32_STEPS = 200
 
 
@@ -24,18 +25,32 @@ class ADMM(Solver):
     """ADMM with one matrix inverse for all masks. It stops when the duality gap is under `tol`.
 
     With at least twice as many features as atoms it works on the atoms' Gram matrix, and otherwise
-    in graph form. A step is a round of 24 or 10 iterations and one certificate. Both forms slow
-    down when a code uses nearly as many atoms as there are observed entries; the default solver
-    then finishes by pivoting.
+    in graph form. A step is 24 or 10 iterations, and one computation of the gap. Both forms slow
+    down when a code uses nearly as many atoms as there are observed entries. The default solver
+    finishes such samples by pivoting.
 
-    Attributes:
-        rho: The penalty parameter, for atoms of unit norm and the objective divided by 2τ.
-            By default it is chosen from the data.
-        relaxation: Between 0 and 2. Plain ADMM has 1.
+    Parameters
+    ----------
+    rho : float, default=None
+        The penalty parameter ρ, for atoms of unit norm and the objective divided by 2τ. By default
+        it is chosen from the data.
+    relaxation : float, default=1.8
+        The over-relaxation, between 0 and 2. Plain ADMM has 1.
+
+    References
+    ----------
+    Boyd, Parikh, Chu, Peleato and Eckstein (2011). The graph form is by Parikh and Boyd (2014).
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> solver = jisrc.ADMM(relaxation=1.5)
+    >>> jisrc.solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0, solver=solver).codes.round(2)
+    array([0.9, 0.9, 0. ])
     """
 
-    rho: Array = None
-    relaxation: Array = 1.8
+    rho: Scalar | None = None
+    relaxation: Scalar = 1.8
 
     def stages(self, atoms: int, features: int) -> list[Stage]:
         form = GramADMM if few_atoms(atoms, features) else GraphADMM

@@ -121,7 +121,7 @@ def as_optimum(
     samples: Observed,
     penalty: Array,
     robust: Robust | None,
-    inliers: Array = None,
+    inliers: Array | None = None,
 ) -> Array:
     """A batch of `codes` unchanged, with the derivative that an optimum on their support has.
 

@@ -18,10 +18,15 @@ _compiled_once = functools.cache(compiled)
 
 @pytree
 class Dictionary:
-    """Atoms as rows. Make one with `prepare`.
+    """Atoms, with the work on them that many calls share. Make one with `prepare`.
 
     Which Gram matrix or inverse is of use depends on the samples, so each is computed when it is
     first needed and then kept. Under a JAX transformation it is computed once in each call.
+
+    Attributes
+    ----------
+    atoms : array of shape (n_atoms, n_features)
+        The atoms as rows.
     """
 
     atoms: Array
@@ -56,10 +61,25 @@ class Dictionary:
 
 
 def prepare(atoms: Any) -> Dictionary:
-    """Check and copy `atoms`, of shape (atoms, features), for use in many calls.
+    """Check and copy atoms once, so that later calls share their Gram matrix and device copy.
 
-    Repeated and blank atoms are allowed, and nothing is rescaled. A sparse array of SciPy or JAX
-    is made dense, with zeros where it stores nothing.
+    Parameters
+    ----------
+    atoms : array of shape (n_atoms, n_features)
+        The atoms as rows, with no missing entry. They may be repeated or all zero, and are not
+        rescaled. A sparse array of SciPy or JAX is made dense, with zeros where it stores nothing.
+
+    Returns
+    -------
+    Dictionary
+        Pass it wherever atoms are asked for.
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> dictionary = jisrc.prepare(np.eye(3))
+    >>> jisrc.solve(dictionary, [1.0, 1.0, np.nan], tau=5.0).codes.round(4)
+    array([0.9, 0.9, 0. ])
     """
     if isinstance(atoms, Dictionary):
         return atoms

@@ -22,7 +22,9 @@ class Stage(NamedTuple):
     """An engine's turn."""
 
     engine: "Engine"
-    patience: Array = None  # for each size of support, the next stage's cost in this one's steps
+    patience: Array | None = (
+        None  # for each size of support, the next stage's cost in this one's steps
+    )
     opening: dict[str, Array] | None = None  # a schedule's settings, for the first steps
 
 
@@ -83,7 +85,7 @@ class SteppedEngine(Engine):
     unrolled.
     """
 
-    def share(self, atoms: Array, derived: Any, problems: Problem) -> Any:
+    def prepare_batch(self, atoms: Array, derived: Any, problems: Problem) -> Any:
         """What the steps of all `problems` have in common."""
         return atoms, derived
 
@@ -125,14 +127,14 @@ class SteppedEngine(Engine):
         """Step a whole batch with one step's `settings`."""
         settings = jax.tree.map(lambda value: value.astype(atoms.dtype), settings)
         engine, states = self.with_settings(settings, states)
-        shared = engine.share(atoms, derived, problems)
+        shared = engine.prepare_batch(atoms, derived, problems)
         return jax.vmap(engine.step, (None, 0, 0))(shared, problems, states)
 
     def run(
         self, stage: Stage, atoms: Array, derived: Any, problems: Problem, codes: Array
     ) -> Progress:
         """Step each problem until it is finished, or would take more than the stage's patience."""
-        shared = self.share(atoms, derived, problems)
+        shared = self.prepare_batch(atoms, derived, problems)
         lanes = min(len(codes), hardware().lanes)
         states = jax.lax.map(
             lambda row: self.start(shared, *row), (problems, codes), batch_size=lanes

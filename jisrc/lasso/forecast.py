@@ -4,25 +4,29 @@ from typing import Any
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.lasso.problem import Problem
 
-FINEST_FLOAT32_TOL = 3e-6
+# float32 is used down to this tolerance, and up to this ratio of correlations to the penalty.
+# Beyond them, rounding keeps many samples from being certified.
+FINEST_FLOAT32_TOL, HARDEST_FLOAT32 = 3e-6, 1e5
 
 
 @np.errstate(all="ignore")
-def working_precision(atoms: np.ndarray, problems: Problem) -> Any:
+def working_precision(atoms: Array, problems: Problem) -> Any:
     """float32, unless it is too coarse for the tolerance, for τ, or for the data's units."""
     sizes = _typical(_norms(_some(atoms))) * _norms(_some(problems.sample.values))
-    # Correlations have such sizes, and must be known to a small share of the penalty.
+    # Correlations have such sizes, and must be known to a small fraction of the penalty.
     coarse = (
-        _typical(sizes / _some(problems.penalty)) > 1e5 or problems.tol.min() < FINEST_FLOAT32_TOL
+        _typical(sizes / _some(problems.penalty)) > HARDEST_FLOAT32
+        or problems.tol.min() < FINEST_FLOAT32_TOL
     )
     in_range = 1e-8 < _typical(sizes) < 1e8 or _typical(sizes) == 0
     return np.float32 if in_range and not coarse else np.float64
 
 
 @np.errstate(all="ignore")
-def likely_support(atoms: np.ndarray, problems: Problem) -> float:
+def likely_support(atoms: Array, problems: Problem) -> float:
     """About how many atoms a code uses, on data with no exactly sparse structure.
 
     Once the direction common to all atoms is fitted, the largest correlation falls roughly as one
@@ -43,8 +47,8 @@ def likely_support(atoms: np.ndarray, problems: Problem) -> float:
     return 8 + float(_typical(sizes / _some(problems.penalty)))
 
 
-def _some(rows: np.ndarray) -> np.ndarray:
-    return rows[:: -(-len(rows) // 8)]
+def _some(rows: Array) -> np.ndarray:
+    return np.asarray(rows[:: -(-len(rows) // 8)])
 
 
 def _norms(rows: np.ndarray) -> np.ndarray:

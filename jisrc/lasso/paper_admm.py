@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jisrc.core.arrays import Array, check_number, is_traced
+from jisrc.core.arrays import Array, Scalar, check_number, is_traced
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import matvec, row_norms
 from jisrc.core.proximal import soft_threshold
@@ -27,7 +27,7 @@ class Spectrum(NamedTuple):
     basis: Array
     squares: Array
 
-    def ridge_solve(self, vector: Array, weight: Array = 1.0) -> Array:
+    def ridge_solve(self, vector: Array, weight: Scalar = 1.0) -> Array:
         """(weight AᵀA + I)⁻¹ vector, with no derivative of the SVD, which ties make infinite."""
 
         def solve(_: Any, target: Array) -> Array:
@@ -97,23 +97,39 @@ class _Published(Solver, SteppedEngine):
 
 @pytree
 class PaperADMM(_Published):
-    """Algorithm 1, with the paper's order, start and constants. Each sample stops by itself.
+    """ADMM exactly as the ISRC paper gives it, with its order of updates, start and constants.
 
-    It stops on feasibility alone, (24), and that is usually short of the minimum. `gap` says how
-    far short it may be, and `converged` is true only if that is within `tol`. A traced call in
-    float32 cannot resolve ε = 1e-8, and stops when (24) is down to rounding.
+    Each sample stops when its constraints are met, which is usually short of the minimum. `gap`
+    says how far short it may be, and `converged` is true only if that is within `tol`. A traced
+    call in float32 cannot resolve ε = 1e-8, and stops when the constraints are met to rounding.
 
-    Attributes:
-        rho: The first ρ.
-        growth: μ, the factor on ρ in each step.
-        rho_max: The paper's ρ̄.
-        epsilon: ε in (24).
+    Parameters
+    ----------
+    rho : float, default=1e-8
+        The penalty parameter ρ of the first step.
+    growth : float, default=1.1
+        The factor by which ρ grows in each step, which the paper calls μ.
+    rho_max : float, default=1e10
+        The limit of ρ.
+    epsilon : float, default=1e-8
+        A sample stops when no constraint is violated by a vector of this norm.
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015), Algorithm 1.
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> solver = jisrc.PaperADMM()
+    >>> jisrc.solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0, solver=solver).codes.round(2)
+    array([0.9, 0.9, 0. ])
     """
 
-    rho: Array = 1e-8
-    growth: Array = 1.1
-    rho_max: Array = 1e10
-    epsilon: Array = 1e-8
+    rho: Scalar = 1e-8
+    growth: Scalar = 1.1
+    rho_max: Scalar = 1e10
+    epsilon: Scalar = 1e-8
 
     def check(self, problems: Problem) -> None:
         for name in ("rho", "growth", "rho_max"):
@@ -163,13 +179,29 @@ class TwoBlockState(NamedTuple):
 
 @pytree
 class TwoBlockADMM(_Published):
-    """The exact ADMM of Theorem 1, (25), for complete samples. It stops on the duality gap.
+    """The ISRC paper's two-block ADMM, which provably converges, for complete samples.
 
-    Attributes:
-        rho: The constant ρ. Any positive value converges; the default suits rows of unit norm.
+    It stops when the duality gap is under `tol`.
+
+    Parameters
+    ----------
+    rho : float, default=100.0
+        The constant penalty parameter ρ. Any positive value converges, and the default suits rows
+        of unit norm.
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015), Theorem 1 and equation (25).
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> solver = jisrc.TwoBlockADMM()
+    >>> jisrc.solve(np.eye(3), [1.0, 1.0, 0.0], tau=5.0, solver=solver).codes.round(2)
+    array([0.9, 0.9, 0. ])
     """
 
-    rho: Array = 100.0
+    rho: Scalar = 100.0
 
     def default_max_steps(self, atoms: int, features: int) -> int:
         return 20_000

@@ -1,7 +1,7 @@
 """Find the optimum's exact active set from codes near it, and check that it is the right one.
 
 The active set is the sign of each code and, under a robust loss, the side on which each residual
-lies beyond the loss's corner. Given that set, the conditions of optimality are linear. Their
+lies beyond the Huber delta. Given that set, the conditions of optimality are linear. Their
 solution is the optimum if it keeps all the signs, and if not it shows which signs to change.
 """
 
@@ -25,7 +25,7 @@ class Polished(NamedTuple):
 
     codes: Array
     signs: Array  # of the codes
-    sides: Array  # ±1 for a residual beyond the corner, else 0
+    sides: Array  # ±1 for a residual beyond the Huber delta, else 0
     correlations: Array  # of all atoms with the dual point θ
     changed: Array  # whether `signs` or `sides` differ from those that gave `codes`
     exact: Array  # whether `codes` are shown to be the optimum
@@ -93,12 +93,12 @@ def _largest_terms(atoms: Array, samples: Observed, codes: Array) -> Array:
 
 
 def _sides(atoms: Array, problems: Problem, codes: Array) -> Array:
-    """The sign of each residual that lies beyond the corner of a robust loss, else 0."""
+    """The sign of each residual that lies beyond the Huber delta, else 0."""
     samples, robust = problems.sample, problems.robust
     if robust is None:
         return jnp.zeros_like(samples.values)
     residuals = samples.restrict(samples.values - codes @ atoms)
-    sizes, corner = jnp.abs(residuals), (robust.slope * robust.curvature)[:, None]
+    sizes, delta = jnp.abs(residuals), (robust.slope * robust.curvature)[:, None]
     # The absolute loss fits one entry exactly for each atom, and any number besides by chance.
     # Those that no atom of the support reaches, such as an image's blank margin, are of this kind.
     reached = samples.mask & (jnp.abs(codes) @ jnp.abs(atoms) > 0)
@@ -109,4 +109,4 @@ def _sides(atoms: Array, problems: Problem, codes: Array) -> Array:
     # The upper limit matters where atoms are repeated, and so fit fewer entries than their count.
     limits = exact_gap(codes.dtype) * largest, jnp.finfo(codes.dtype).eps ** 0.5 * largest
     fitted = jnp.clip(last, *limits)
-    return jnp.sign(residuals) * (sizes > jnp.where(corner > 0, corner, reached * fitted))
+    return jnp.sign(residuals) * (sizes > jnp.where(delta > 0, delta, reached * fitted))

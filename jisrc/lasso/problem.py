@@ -13,7 +13,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import lax
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.linalg import matvec, safe_ratio
 from jisrc.core.observed import Observed
 
@@ -54,8 +54,8 @@ class Dual(NamedTuple):
 
     correlations: Array  # atoms @ θ, for the atoms of `codes`
     largest: Array  # ‖atoms @ θ‖∞ over all atoms
-    overlap: Array = 0.0  # residual · change
-    distance: Array = 0.0  # change · change
+    overlap: Scalar = 0.0  # residual · change
+    distance: Scalar = 0.0  # change · change
 
 
 def unsolved(codes: Array) -> Estimate:
@@ -72,7 +72,7 @@ def residual_of(columns: Array, sample: Observed, codes: Array) -> Array:
 def certify(
     problem: Problem, codes: Array, norms: Array, misfit: Array, dual: Dual, floor: Array
 ) -> Estimate:
-    """Bound how far `codes` are above the minimum, as a share of the minimum.
+    """Bound how far `codes` are above the minimum, as a fraction of the minimum.
 
     `norms` are those of the atoms of `codes`, `misfit` is the squared norm of a freshly computed
     residual, and `floor` comes from `optimum_floor`. Whatever is not finite gets an infinite gap.
@@ -117,7 +117,12 @@ def optimum_floor(problem: Problem, norms: Array) -> Array:
 
 
 def assess(
-    atoms: Array, columns: Array, norms: Array, problem: Problem, codes: Array, point: Array = None
+    atoms: Array,
+    columns: Array,
+    norms: Array,
+    problem: Problem,
+    codes: Array,
+    point: Array | None = None,
 ) -> Estimate:
     """Certify `codes` with the dual `point`, which by default is their own residual."""
     residual = residual_of(columns, problem.sample, codes)

@@ -1,6 +1,6 @@
 """The absolute and Huber losses, for entries that are grossly wrong at unknown places.
 
-Divided by 2τ, as in `lasso`, both make an observed entry with the residual r cost
+Divided by 2τ, as in `problem`, both make an observed entry with the residual r cost
 
     the most that θ r − curvature θ² / 2 reaches for |θ| ≤ slope,
 
@@ -62,8 +62,8 @@ def certifier(columns: Array, problem: Problem) -> Callable[[Array, Array], Esti
     spacing = jnp.maximum(problem.rounding, jnp.finfo(columns.dtype).eps)
     rounding = spacing / 2 * jnp.abs(columns).max(axis=1)
     # The zero code's own θ, scaled to be feasible, gives a positive floor.
-    share = safe_ratio(penalty, row_norms(pull(loss, values)) * row_norms(columns.T).max(), 1)
-    floor = jnp.where(values.any(), jnp.minimum(share, 1) * cost(loss, values).sum(), jnp.inf)
+    feasible = safe_ratio(penalty, row_norms(pull(loss, values)) * row_norms(columns.T).max(), 1)
+    floor = jnp.where(values.any(), jnp.minimum(feasible, 1) * cost(loss, values).sum(), jnp.inf)
 
     def certify(codes: Array, theta: Array) -> Estimate:
         residual, theta = values - columns @ codes, jnp.clip(theta, -loss.slope, loss.slope)

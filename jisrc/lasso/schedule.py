@@ -2,26 +2,56 @@
 
 from typing import Any
 
-from jisrc.core.arrays import Array, check_count, check_positive, check_shape, namespace, real_array
+from jisrc.core.arrays import (
+    Array,
+    check_count,
+    check_positive,
+    check_shape,
+    namespace,
+    real_array,
+)
 from jisrc.core.compilation import pytree
 
 
 @pytree
 class Schedule:
-    """One value of each setting for each step. A solver uses those that it has.
+    """ADMM's settings for each of its first steps. A solver uses those that it has.
 
-    Attributes:
-        rho: (steps,): the penalty parameter, in the units of the solver that follows it.
-        relaxation: (steps, iterations in a step): `ADMM`'s relaxation. Single values may exceed 2.
-        curvature: (steps,): a factor on the Gram matrix of `ADMM`'s model, for few atoms.
-        shrinkage: (steps,): a factor on `ADMM`'s threshold.
-        history: What `tuning.learn_schedule` saw on its way here.
+    Pass one to `solve` or `unroll`. `learn_schedule` finds one by gradient descent.
+
+    Parameters
+    ----------
+    rho : array of shape (n_steps,)
+        The penalty parameter ρ, in the units of the solver that follows the schedule.
+    relaxation : array of shape (n_steps,) or (n_steps, n_iterations), default=None
+        `ADMM`'s over-relaxation in each step, or in each iteration of each step. Single values may
+        exceed 2. By default the solver keeps its own.
+    curvature : array of shape (n_steps,), default=None
+        A factor on the Gram matrix that `ADMM` shares among masks when atoms are few. By default
+        it is 1.
+    shrinkage : array of shape (n_steps,), default=None
+        A factor on the threshold of `ADMM`'s soft thresholding. By default it is 1.
+    history : History, default=None
+        The losses that `learn_schedule` saw on its way to this schedule.
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015) let ρ grow geometrically. Learning the settings of unrolled steps
+    goes back to Gregor and LeCun (2010).
+
+    Examples
+    --------
+    >>> from jisrc.tuning import Schedule
+    >>> Schedule(0.1 * 2.0 ** np.arange(4)).steps
+    4
+    >>> Schedule.constant(0.5, steps=3).rho
+    array([0.5, 0.5, 0.5])
     """
 
     rho: Array
-    relaxation: Array = None
-    curvature: Array = None
-    shrinkage: Array = None
+    relaxation: Array | None = None
+    curvature: Array | None = None
+    shrinkage: Array | None = None
     history: Any = None
 
     @classmethod

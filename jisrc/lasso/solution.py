@@ -26,22 +26,30 @@ class _OnFirstUse:
 
 @pytree
 class Solution:
-    """The answer for each sample: NumPy arrays from a concrete call, JAX arrays from a traced one.
+    """What `solve` found for each sample.
 
-    Attributes:
-        codes: (samples, atoms), with exact zeros.
-        gap: A proven bound on (objective − minimum) / minimum.
-        steps: The solver's steps on this sample.
-        converged: Whether `gap <= tol`.
-        completed: The observed entries as given, and the others from `codes @ atoms`.
-        noise: sample − codes @ atoms where observed, else 0.
-
+    The fields are NumPy arrays after a concrete call, and JAX arrays after a traced one.
     `completed` and `noise` take time and memory only if they are read.
+
+    Attributes
+    ----------
+    codes : array of shape (n_samples, n_atoms)
+        The weight of each atom. Those of unused atoms are exactly zero.
+    gap : array of shape (n_samples,)
+        The relative duality gap, which is a proven bound on (objective − minimum) / minimum.
+    steps : array of shape (n_samples,)
+        How many steps the solver took.
+    converged : boolean array of shape (n_samples,)
+        Whether `gap` is at most `tol`.
+    completed : array of shape (n_samples, n_features)
+        The observed entries as they were given, and the missing ones from `codes @ atoms`.
+    noise : array of shape (n_samples, n_features)
+        The residual `sample − codes @ atoms` at the observed entries, and zero elsewhere.
     """
 
     codes: Array
     gap: Array
     steps: Array
     converged: Array
-    completed: Array = _OnFirstUse()
-    noise: Array = _OnFirstUse()
+    completed: _OnFirstUse = _OnFirstUse()
+    noise: _OnFirstUse = _OnFirstUse()

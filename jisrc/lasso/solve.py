@@ -24,6 +24,7 @@ from jisrc.lasso.derivative import run_differentiable
 from jisrc.lasso.dictionary import Dictionary, prepare
 from jisrc.lasso.engines.interior_point import InteriorPoint
 from jisrc.lasso.opening import Opened
+from jisrc.lasso.parameters import documented
 from jisrc.lasso.problem import Problem
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
 from jisrc.lasso.routing import Automatic
@@ -35,6 +36,7 @@ from jisrc.lasso.solver import Solver
 DEFAULT_TAU, DEFAULT_TOL = DEFAULT_TAUS["squared"], 1e-5
 
 
+@documented
 @default_settings()
 def solve(
     dictionary: Any,
@@ -49,34 +51,61 @@ def solve(
     solver: Solver | None = None,
     schedule: Schedule | None = None,
 ) -> Solution:
-    """Minimise ‖w‖₁ + τ ‖mask ⊙ (sample − w @ atoms)‖² for each sample. Nothing is rescaled.
+    """Code each sample by the Lasso on its observed entries, and prove that the code is optimal.
 
-    This is (7) of Shi, Zheng and Yang (2015). It works under `jax.jit` and `jax.vmap`, and
-    `jax.grad` and `jax.jvp` give the optimum's derivative in τ, `delta`, the samples and the atoms.
-    A differentiated call goes on past `tol`, until it knows which atoms the optimum uses. The
-    derivative is NaN for a sample where it cannot show that, and for `gap`.
+    For each sample this minimises ‖w‖₁ + τ ‖mask ⊙ (sample − w @ atoms)‖². Nothing is rescaled.
 
-    Args:
-        dictionary: Atoms as rows, or what `prepare` made of them.
-        samples: (samples, features), or one sample. NaN is missing.
-        mask: True where an entry is observed, for each sample or one row for all.
-        tau: The weight of the misfit: one number, or one for each sample. The default suits rows of
-            unit norm: 1000, or 1 for the absolute loss.
-        loss: "absolute" puts |r| in place of each residual's square. "huber" keeps r² up to `delta`
-            and goes on as 2 delta |r| − delta². Both withstand grossly wrong entries.
-        delta: By default 0.1 / √features, a tenth of a typical entry in a row of unit norm.
-        tol: The relative duality gap at which a sample has converged.
-        max_steps: The most steps for one sample. By default the solver sets it.
-        solver: `ADMM()`, `PaperADMM()` or `TwoBlockADMM()` in place of the default. They and
-            `schedule` are for the squared loss.
-        schedule: Settings for ADMM's first steps, after which it carries on as usual.
+    It works under `jax.jit` and `jax.vmap`. `jax.grad` and `jax.jvp` give the optimum's derivative
+    in τ, `delta`, the samples and the atoms. A differentiated call goes on past `tol`, until it
+    knows which atoms the optimum uses. The derivative is NaN for a sample where it cannot show
+    that, and for `gap`.
 
-    Raises:
-        ValueError: For a wrong shape, an observed infinity or τ ≤ 0. Traced values cannot be
-            checked, so the last two give such a sample a zero code and an infinite gap.
+    Parameters
+    ----------
+    $dictionary
+    $samples
+    tau : float or array of shape (n_samples,), default=None
+        The weight τ of the residual. A larger one gives a closer fit with more atoms. By default it
+        is 1000, or 1 for the absolute loss, which suits rows of unit norm.
+    loss : {"squared", "huber", "absolute"}, default="squared"
+        The cost of each residual r. "absolute" is |r|. "huber" is r² up to `delta`, and
+        2 delta |r| − delta² beyond it. Both withstand grossly wrong entries.
+    delta : float or array of shape (n_samples,), default=None
+        Where the Huber loss turns from quadratic to linear. By default it is 0.1 / √n_features, a
+        tenth of a typical entry in a row of unit norm.
+    tol : float or array of shape (n_samples,), default=1e-5
+        The relative duality gap at which a sample has converged.
+    max_steps : int or array of shape (n_samples,), default=None
+        The most steps for one sample. By default the solver sets a limit that it seldom reaches.
+    solver : ADMM, PaperADMM or TwoBlockADMM, default=None
+        The method, for the squared loss. The default combines ADMM with active-set pivoting.
+    schedule : Schedule, default=None
+        Settings for the first steps of ADMM, such as `tuning.learn_schedule` gives. The solver then
+        carries on as usual. It is for the squared loss.
 
-    >>> solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0).codes.round(4)
-    array([0.9, 0.9, 0. ])
+    Returns
+    -------
+    Solution
+        `codes` has shape (n_samples, n_atoms), and `converged` says which are within `tol`.
+
+    Raises
+    ------
+    ValueError
+        For a wrong shape, an observed infinity or τ ≤ 0. Traced values cannot be checked, so there
+        the last two give the sample a zero code and an infinite gap.
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015), equation (7).
+
+    Examples
+    --------
+    On orthonormal atoms the Lasso shrinks each observed entry by 1 / (2τ).
+
+    >>> import jisrc
+    >>> solution = jisrc.solve(np.eye(3), [1.0, 1.0, np.nan], tau=5.0)
+    >>> solution.codes.round(4), bool(solution.converged)
+    (array([0.9, 0.9, 0. ]), True)
     """
     dictionary = prepare(dictionary)
     observed = observe_for(dictionary, samples, mask)
@@ -170,7 +199,9 @@ def present(
     converged = (gap <= problems.tol).reshape(batch)
     gap = without_derivative(gap, codes) if is_traced(codes) else gap
     codes, gap = codes.reshape(*batch, len(atoms)), gap.reshape(batch)
-    parts = [functools.partial(part, atoms, observed, codes) for part in (_completed, _noise)]
+    parts: list[Any] = [
+        functools.partial(part, atoms, observed, codes) for part in (_completed, _noise)
+    ]
     if is_traced(codes):
         parts = [part() for part in parts]
     return Solution(codes, gap, steps.reshape(batch), converged, *parts)

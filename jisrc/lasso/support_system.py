@@ -55,7 +55,7 @@ def _solve_row(
     # One more system, with a target in no special direction, shows whether the matrix is resolved.
     goals = jnp.vstack([scales * targets[:, chosen], _irregular(1, size, atoms.dtype)]) @ mean
 
-    def refine(_: Array, pair: tuple[Array, Array]) -> tuple[Array, Array]:
+    def refine(_: Array, pair: tuple) -> tuple:
         change = (goals - pair[0] @ rows @ rows.T - pair[0] @ filler) @ inverse
         return pair[0] + change, change
 
@@ -86,7 +86,7 @@ def _ridge_inverse(gram: Array) -> Array:
     """The inverse with the least ridge that keeps it sound. Refinement takes the bias out again."""
     identity = jnp.eye(len(gram), dtype=gram.dtype)
 
-    def invert(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
+    def invert(state: tuple) -> tuple:
         ridge = 30 * state[0]
         matrix = gram + ridge * identity
         inverse = positive_inverse(matrix)

@@ -72,7 +72,7 @@ def unrolled(
     engine: SteppedEngine, atoms: Array, derived: Any, settings: dict[str, Array], problems: Problem
 ) -> Estimate:
     """The estimates of a batch after one step for each row of `settings`."""
-    shared = engine.share(atoms, derived, problems)
+    shared = engine.prepare_batch(atoms, derived, problems)
     zeros = jnp.zeros((len(problems.penalty), len(atoms)), atoms.dtype)
     states = jax.vmap(engine.start, (None, 0, 0))(shared, problems, zeros)
     step = jax.checkpoint(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import matvec, safe_ratio, safe_sqrt, shifted_inverse
 from jisrc.core.loops import repeat
@@ -31,7 +31,7 @@ class Gram(NamedTuple):
     scales: Array  # 1 / norms, and 0 for a blank atom
     cosines: Array  # their Gram matrix
     mean: Array  # their mean
-    columns: Array = None  # the atoms transposed, as they are
+    columns: Array | None = None  # the atoms transposed, as they are
 
 
 class Shared(NamedTuple):
@@ -73,18 +73,18 @@ def derive_gram_and_columns(atoms: Array) -> Gram:
 class GramADMM(SteppedEngine):
     """Solve a model of the problem by ADMM, correct the model, and repeat.
 
-    A masked Gram matrix is close to the full one times the observed share, as long as many more
+    A masked Gram matrix is close to the full one times the observed fraction, as long as many more
     entries are observed than atoms are used. The model has that curvature and the true gradient at
-    an anchor. All samples then share one inverse, and under `vmap` every product is a GEMM.
+    an anchor. All samples then fraction one inverse, and under `vmap` every product is a GEMM.
 
     With `complete`, all samples must be complete and the type float64. Correlations then come from
     the Gram matrix, and only the model is solved in float32.
     """
 
-    rho: Array = None
-    relaxation: Array = 1.8
-    curvature: Array = 1.0
-    shrinkage: Array = 1.0
+    rho: Scalar | None = None
+    relaxation: Scalar = 1.8
+    curvature: Scalar = 1.0
+    shrinkage: Scalar = 1.0
     inner_steps: int = static(24)
     complete: bool = static(False)
 
@@ -96,7 +96,7 @@ class GramADMM(SteppedEngine):
         relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
         return {"relaxation": relaxation, "curvature": self.curvature, "shrinkage": self.shrinkage}
 
-    def share(self, atoms: Array, derived: Gram, problems: Problem) -> Shared:
+    def prepare_batch(self, atoms: Array, derived: Gram, problems: Problem) -> Shared:
         rho = self.suggest_rho(derived, problems) if self.rho is None else self.rho
         rho = jnp.asarray(rho, atoms.dtype)
         narrow = jnp.float32 if self.complete else atoms.dtype
@@ -104,16 +104,16 @@ class GramADMM(SteppedEngine):
         return Shared(atoms, derived, rho, inverse)
 
     def suggest_rho(self, gram: Gram, problems: Problem) -> Array:
-        """ρ grows as the root of the penalty's share of the largest one that leaves a code."""
+        """ρ grows as the root of the penalty's fraction of the largest one that leaves a code."""
         # Sixteen of the samples that have steps to take are as good as all, and cost less.
         chosen = jnp.argsort(problems.max_steps <= 0)[:16]
         problems = jax.tree.map(lambda leaf: leaf[chosen], problems)
         values, mask = problems.sample
         energy = jnp.sum(values * values, axis=1) * mask.mean(axis=1)
-        share = safe_ratio(problems.penalty, safe_sqrt(energy) * gram.norms.mean(), 1)
+        fraction = safe_ratio(problems.penalty, safe_sqrt(energy) * gram.norms.mean(), 1)
         live = (problems.max_steps > 0) & (energy > 0)
         typical = safe_ratio(
-            jnp.where(live, jnp.log(jnp.clip(share, 1e-4, 1)), 0).sum(), 1.0 * live.sum()
+            jnp.where(live, jnp.log(jnp.clip(fraction, 1e-4, 1)), 0).sum(), 1.0 * live.sum()
         )
         return 2 * jnp.exp(typical / 2)
 
@@ -121,13 +121,15 @@ class GramADMM(SteppedEngine):
         """Anchor the model at the best multiple of the mean atom, where it errs less than at 0."""
         gram, sample = shared.gram, problem.sample
         zero, floor = jnp.zeros_like(codes), optimum_floor(problem, gram.norms)
-        share = jnp.maximum(sample.mask.mean(dtype=codes.dtype), 1e-6)
+        fraction = jnp.maximum(sample.mask.mean(dtype=codes.dtype), 1e-6)
         mean = sample.restrict(gram.mean)
-        multiple = 0.0 if self.complete else mean @ sample.values / (mean @ mean + 1e-3 * share)
+        multiple = 0.0 if self.complete else mean @ sample.values / (mean @ mean + 1e-3 * fraction)
         anchor = zero + multiple / len(codes)
         products = gram.scales * matvec(shared.atoms, sample.values - multiple * mean)
         view = GramView(None, products, sample.values @ sample.values) if self.complete else None
-        return State(unsolved(codes), zero, zero, anchor, products, zero, zero, share, floor, view)
+        return State(
+            unsolved(codes), zero, zero, anchor, products, zero, zero, fraction, floor, view
+        )
 
     def step(self, shared: Shared, problem: Problem, state: State) -> State:
         gram = shared.gram
@@ -165,14 +167,14 @@ def solve_model(
     stiffness = state.curvature * shared.rho
     threshold = penalty * shared.gram.scales / stiffness
     # Written as a change to the anchor, so that the inverse's error cannot move the fixed point.
-    pull = state.correlations / stiffness - state.anchor
+    shift = state.correlations / stiffness - state.anchor
     point = state.codes + state.subgradient / stiffness
-    smoother, anchor, pull, threshold, point, relaxations = (
+    smoother, anchor, shift, threshold, point, relaxations = (
         array.astype(shared.inverse.dtype)
         for array in (
             shared.rho * shared.inverse,
             state.anchor,
-            pull,
+            shift,
             threshold,
             point,
             relaxations,
@@ -181,7 +183,7 @@ def solve_model(
 
     def admm_step(point: Array, relaxation: Array) -> Array:
         codes = soft_threshold(point, threshold)
-        smooth = anchor + matvec(smoother, 2 * codes - point + pull)
+        smooth = anchor + matvec(smoother, 2 * codes - point + shift)
         return point + relaxation * (smooth - codes)
 
     point = repeat(admm_step, point, relaxations)
@@ -198,13 +200,13 @@ def move_anchor(state: State, at_codes: Array) -> State:
     new anchor follow from the ones known, with no pass over the features.
     """
     move, response = state.move, state.response
-    slope = state.correlations - state.subgradient
+    descent = state.correlations - state.subgradient
     direction, reaction = state.codes - state.anchor, state.correlations - at_codes
     coupling = safe_ratio(direction @ response, move @ response)
     conjugate, its_reaction = direction - coupling * move, reaction - coupling * response
-    forward = safe_ratio(slope @ conjugate, conjugate @ its_reaction, 1)
+    forward = safe_ratio(descent @ conjugate, conjugate @ its_reaction, 1)
     forward = jnp.clip(forward, 0.1, 2)
-    momentum = safe_ratio(slope @ move, move @ response) - forward * coupling
+    momentum = safe_ratio(descent @ move, move @ response) - forward * coupling
     # Within these limits rounding errors in the correlations die out. Once the direction is mere
     # rounding, the ratios mean nothing, and the anchor goes to the codes.
     real = direction @ direction > (4 * jnp.finfo(move.dtype).eps) ** 2 * (

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import matvec, row_norms, safe_ratio, safe_sqrt, shifted_inverse
 from jisrc.core.loops import repeat
@@ -32,10 +32,10 @@ class State(NamedTuple):
     codes: Array
     subgradient: Array  # the multiplier of the codes
     fit: Array  # whose multiplier is its own residual
-    force: Array  # ρ × the multiplier of the last projection
-    lifted: Array  # atoms @ force
+    multiplier: Array  # ρ × the multiplier of the last projection
+    correlations: Array  # atoms @ multiplier
     rho: Array
-    hurry: Array  # how far ρ moves towards the value that it wants, from 0 to 1
+    adaptation: Array  # how far ρ moves towards the value that it wants, from 0 to 1
 
 
 def derive_projector(atoms: Array) -> Projector:
@@ -54,9 +54,9 @@ class GraphADMM(SteppedEngine):
     every mask and every fixed ρ. With `rho=None` each sample adapts its own, by ever smaller steps.
     """
 
-    rho: Array = None
-    relaxation: Array = 1.8
-    shrinkage: Array = 1.0
+    rho: Scalar | None = None
+    relaxation: Scalar = 1.8
+    shrinkage: Scalar = 1.0
     inner_steps: int = static(10)
 
     derive = staticmethod(derive_projector)
@@ -67,10 +67,10 @@ class GraphADMM(SteppedEngine):
 
     def start(self, shared: tuple[Array, Projector], problem: Problem, codes: Array) -> State:
         values, zero = problem.sample.values, jnp.zeros_like(codes)
-        share = safe_ratio(problem.penalty, row_norms(values) * shared[1].norms.mean(), 1)
-        rho = jnp.clip(30 * share, 1e-6, 1)
-        force, hurry = jnp.zeros_like(values), jnp.full_like(rho, 0.5)
-        return State(unsolved(codes), zero, zero, values, force, zero, rho, hurry)
+        fraction = safe_ratio(problem.penalty, row_norms(values) * shared[1].norms.mean(), 1)
+        rho = jnp.clip(30 * fraction, 1e-6, 1)
+        multiplier, adaptation = jnp.zeros_like(values), jnp.full_like(rho, 0.5)
+        return State(unsolved(codes), zero, zero, values, multiplier, zero, rho, adaptation)
 
     def step(self, shared: tuple[Array, Projector], problem: Problem, state: State) -> State:
         (atoms, projector), sample = shared, problem.sample
@@ -83,27 +83,36 @@ class GraphADMM(SteppedEngine):
             return soft_threshold(code_point, threshold), fit_point + residual / stiffness
 
         def admm_step(carry: tuple, relaxation: Array) -> tuple:
-            code_point, fit_point, force, lifted = carry
+            code_point, fit_point, multiplier, correlations = carry
             codes, fit = proximal(code_point, fit_point)
             code_goal, fit_goal = 2 * codes - code_point, 2 * fit - fit_point
             # Correcting the last projection keeps the inverse's error out of the fixed point.
-            last_fit = matvec(projector.columns, scales * (code_goal + lifted))
-            error = fit_goal - BALANCE * force - last_fit
-            force += matvec(projector.inverse, error)
-            lifted = scales * matvec(atoms, force)
-            code_point += relaxation * (code_goal + lifted - codes)
-            fit_point += relaxation * (fit_goal - BALANCE * force - fit)
-            return code_point, fit_point, force, lifted
+            last_fit = matvec(projector.columns, scales * (code_goal + correlations))
+            error = fit_goal - BALANCE * multiplier - last_fit
+            multiplier += matvec(projector.inverse, error)
+            correlations = scales * matvec(atoms, multiplier)
+            code_point += relaxation * (code_goal + correlations - codes)
+            fit_point += relaxation * (fit_goal - BALANCE * multiplier - fit)
+            return code_point, fit_point, multiplier, correlations
 
         before = sample.restrict(sample.values - state.fit)
         points = state.codes + state.subgradient / rho, state.fit - before / stiffness
-        start = *points, state.force / rho, state.lifted / rho
+        start = *points, state.multiplier / rho, state.correlations / rho
         relaxations = self.defaults()["relaxation"].astype(atoms.dtype)
-        code_point, fit_point, force, lifted = repeat(admm_step, start, relaxations)
+        code_point, fit_point, multiplier, correlations = repeat(admm_step, start, relaxations)
         codes, fit = proximal(code_point, fit_point)
         subgradient, after = rho * (code_point - codes), sample.restrict(sample.values - fit)
         estimate = assess(atoms, projector.columns, projector.norms, problem, scales * codes, after)
-        new = State(estimate, codes, subgradient, fit, rho * force, rho * lifted, rho, state.hurry)
+        new = State(
+            estimate,
+            codes,
+            subgradient,
+            fit,
+            rho * multiplier,
+            rho * correlations,
+            rho,
+            state.adaptation,
+        )
         return adapt_rho(state, new, after - before) if self.rho is None else new
 
 
@@ -112,7 +121,7 @@ def adapt_rho(old: State, new: State, residual_move: Array) -> State:
     dual_move = _squared(new.subgradient - old.subgradient) + BALANCE * _squared(residual_move)
     primal_move = _squared(new.codes - old.codes) + _squared(new.fit - old.fit) / BALANCE
     factor = jnp.clip(safe_sqrt(safe_ratio(dual_move, primal_move * new.rho**2, 1)), 0.1, 10)
-    return new._replace(rho=new.rho * factor**new.hurry, hurry=0.9 * new.hurry)
+    return new._replace(rho=new.rho * factor**new.adaptation, adaptation=0.9 * new.adaptation)
 
 
 def _squared(vector: Array) -> Array:
