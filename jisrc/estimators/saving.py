@@ -61,6 +61,8 @@ def save(estimator: BaseEstimator, path: str | os.PathLike) -> None:
     if record is None or not isinstance(estimator, BaseEstimator):
         raise TypeError(f"only the classes of jisrc.estimators can be saved, got {estimator!r}")
     check_is_fitted(estimator)
+    # `load` would refuse a file with a parameter that was made invalid after the fit.
+    check_parameters(estimator)
     listed, parameters = attributes(record.name), estimator.get_params(deep=False)
     sections: dict[str, dict] = {"parameters": {}, "fitted": {}}
     arrays: list[np.ndarray] = []

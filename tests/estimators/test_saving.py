@@ -159,6 +159,8 @@ def test_what_cannot_be_saved_leaves_the_earlier_file(tmp_path):
         save(KFold(), path)
     with pytest.raises(NotFittedError):
         save(NMF(), path)
+    with pytest.raises(ValueError, match="'tol' parameter"):
+        save(SparseCoder(TABLE.rows, tol=-1), path)
     assert path.read_text() == "earlier"
 
 
@@ -188,6 +190,7 @@ def test_a_newer_version_is_named(tmp_path):
         ("classes_", ["007", "NA", "é", "x"], "must list 3 distinct classes"),
         ("classes_", ["007", "NA", "NA"], "must list 3 distinct classes"),
         ("feature_names_in_", ["a"], "names 1 features, but has 4"),
+        ("predict", ["a"], "has no field 'predict'"),
     ],
 )
 def test_an_edited_list_is_named(tmp_path, name, items, message):
