@@ -50,7 +50,7 @@ def main():
         table[name] = success_rates(name, options.size, options.trials, counts, options.seed)
         axes.plot(ratios, table[name], marker=".", label=name)
     axes.axvline(DONOHO_TANNER, color="grey", linestyle=":", label="Donoho and Tanner")
-    axes.set(xlabel=table.columns[0], ylabel="share recovered")
+    axes.set(xlabel=table.columns[0], ylabel="fraction recovered")
     axes.legend(fontsize="small")
     show(pd.DataFrame({name: [half_point(ratios, table[name])] for name in options.methods}))
     save(options, "phase_transition", table, axes.figure)

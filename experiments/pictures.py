@@ -62,15 +62,15 @@ def video(options, generator):
     for title, rows, fit in zip(["Frame", "30% missing"], (whole, holed), fits, strict=True):
         parts = np.nan_to_num(rows / 255), fit.low_rank_, np.abs(fit.sparse_)
         titles = title, "Background", "Foreground"
-        images += [
-            (name, part[100].reshape(shape)) for name, part in zip(titles, parts, strict=True)
-        ]
+        images += zip(titles, [part[len(part) // 2].reshape(shape) for part in parts], strict=True)
     scores = {"backgrounds' relative difference": relative(fits[1].low_rank_, fits[0].low_rank_)}
     return scores, panels(images, 3, (6.6, 4))
 
 
 def main():
     options = read_options(__doc__, parts=["inpainting", "faces", "video"])
+    if options.parts == ["video"] and not options.data:
+        raise SystemExit("The video needs an .npz file with its frames as X, and their `shape`.")
     for part in inpainting, faces, video:
         if part.__name__ in options.parts and (part is not video or options.data):
             scores, figure = part(options, np.random.default_rng(options.seed))

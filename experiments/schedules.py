@@ -25,7 +25,7 @@ CONSTANTS = np.geomspace(0.01, 3, 20)
 
 @compiled
 def first_states(engine, atoms, derived, problems):
-    shared = engine.share(atoms, derived, problems)
+    shared = engine.prepare_batch(atoms, derived, problems)
     return jax.vmap(lambda problem: engine.start(shared, problem, 0 * atoms[:, 0]))(problems)
 
 

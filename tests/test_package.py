@@ -2,6 +2,9 @@
 
 import subprocess
 import sys
+from pathlib import Path
+
+import pytest
 
 import jisrc
 
@@ -36,4 +39,19 @@ assert not xla_bridge.backends_are_initialized()
 assert classify(np.eye(3), [1, 2, 3], [np.nan, 1, 0], tol=1e-9).labels == 2
 assert jax.config.values == before and jax.numpy.ones(1).dtype == np.float32
 assert "sklearn" not in sys.modules
+""")
+
+
+@pytest.mark.slow
+def test_the_solver_is_right_at_the_compiler_effort_that_users_get(monkeypatch):
+    """All other tests turn XLA's optimisations down, and those may reorder sums."""
+    monkeypatch.delenv("XLA_FLAGS")
+    monkeypatch.chdir(Path(__file__).parent.parent)
+    run_python("""
+import jax, jisrc
+from tests.reference import TALL, WIDE, assert_certified, make_problem
+for shape in TALL, WIDE:
+    problem = *make_problem(shape), 1e3
+    assert_certified(jisrc.solve(*problem), *problem)
+    assert_certified(jax.jit(jisrc.solve)(*problem), *problem)
 """)

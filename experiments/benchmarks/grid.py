@@ -1,6 +1,6 @@
-"""`jisrc.solve` against SPAMS on a grid of sets, observed shares and τ, with a chart.
+"""`jisrc.solve` against SPAMS on a grid of sets, observed fractions and τ, with a chart.
 
-python -m experiments.benchmarks.grid [DATA_FOLDER] [--sets orl_64 usps] [--count 2000]
+python -m experiments.benchmarks.grid [DATA_FOLDER] [--sets orl_64 usps] [--count 2000] [--jit]
 
 With no folder it runs on ORL alone.
 """
@@ -21,11 +21,22 @@ from experiments.benchmarks.problems import Judge, make_cell, race
 SETS = ["orl_64", "yale_64", "yaleb_32", "usps", "isolet"]
 
 
+@jax.jit
+def traced_codes(atoms, samples, mask, tau):
+    return jisrc.solve(atoms, samples, mask, tau).codes
+
+
+def under_jit(cell):
+    """The call to time: `solve` inside `jit`, from float32 arrays on the device to codes there."""
+    arrays = jax.device_put(cell._replace(tau=np.float32(cell.tau)))
+    return lambda: traced_codes(*arrays).block_until_ready()
+
+
 def against_spams(cell, run=None, repeats=5):
-    """One row of results. jisrc's time runs from NumPy arrays to NumPy codes."""
+    """One row of results. By default jisrc is timed from NumPy arrays to NumPy codes."""
     run = run or (lambda: jisrc.solve(*cell).codes)
     (own, codes), (peer, peer_codes) = race(run, spams_lasso(cell), repeats=repeats)
-    judge = Judge(cell)
+    judge = Judge(cell, peer_codes)
     return {
         "support": np.count_nonzero(codes, axis=1).mean(),
         "SPAMS ms": 1e3 * peer,
@@ -44,7 +55,7 @@ def chart(table):
         for tau, part in table[table["set"] == name].groupby("tau"):
             axis.plot(part["p"], part["speed-up"], "o-", label=f"τ = {tau:g}")
         axis.axhline(1, color="grey", linewidth=1)
-        axis.set(title=name, xlabel="observed share p", yscale="log", xticks=table["p"].unique())
+        axis.set(title=name, xlabel="observed fraction p", yscale="log", xticks=table["p"].unique())
         axis.set_yticks([0.5, 1, 2, 4, 8, 16], ["0.5×", "1×", "2×", "4×", "8×", "16×"])
         axis.minorticks_off()
         axis.grid(alpha=0.3)
@@ -53,7 +64,7 @@ def chart(table):
     return figure
 
 
-def main():
+def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help="holds SET.npz, with X and y")
     parser.add_argument("--sets", nargs="+", default=SETS)
@@ -61,14 +72,16 @@ def main():
     parser.add_argument("--taus", nargs="+", type=float, default=[100, 1000])
     parser.add_argument("--count", type=int, default=200, help="samples in a batch")
     parser.add_argument("--repeats", type=int, default=5)
+    parser.add_argument("--jit", action="store_true", help="time solve inside jax.jit")
     parser.add_argument("--out", type=Path, default=Path("results"))
-    options = parser.parse_args()
+    options = parser.parse_args(arguments)
 
     rows, sets = [], options.sets if options.folder else SETS[:1]
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
     for name, share, tau in itertools.product(sets, options.shares, options.taus):
         path = options.folder and options.folder / f"{name}.npz"
-        result = against_spams(make_cell(path, share, tau, options.count), repeats=options.repeats)
+        cell = make_cell(path, share, tau, options.count)
+        result = against_spams(cell, under_jit(cell) if options.jit else None, options.repeats)
         rows.append({"set": name, "p": share, "tau": tau} | result)
         print(f"{name} p={share} τ={tau:g}: {result['speed-up']:.2f}×", flush=True)
 

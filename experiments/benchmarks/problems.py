@@ -24,7 +24,7 @@ class Cell(NamedTuple):
 
 
 def make_cell(path, masks, tau, count=200):
-    """`masks` is a share, "block" or "mixed". Repeated atoms are left out, as SPAMS needs."""
+    """`masks` is an observed fraction, "block" or "mixed". SPAMS needs the atoms distinct."""
     name, rows, labels, shape = data.load(path)
     generator = np.random.default_rng(0)
     train, test = data.split(name, labels, generator)
@@ -40,18 +40,28 @@ def make_cell(path, masks, tau, count=200):
 class Judge:
     """Measures answers against a lower bound on the optimum, proven here in NumPy and float64."""
 
-    def __init__(self, cell):
+    def __init__(self, cell, codes=None):
+        """Any dual point gives a bound, so the `codes` that it comes from cannot favour a solver.
+
+        Those that are not given, or are too far from the optimum, are found in float64.
+        """
         self.cell = atoms, samples, mask, tau = cell
-        # Any dual point gives a bound, so where it comes from cannot favour a solver.
-        codes = jisrc.solve(*cell, tol=1e-11).codes
-        point = mask * (samples - codes @ atoms)
-        point /= np.maximum(1, 2 * tau * np.abs(point @ atoms.T).max(axis=1, keepdims=True))
-        self.bound = tau * (point * (2 * samples - point)).sum(axis=1)
+        codes = np.zeros((len(samples), len(atoms))) if codes is None else codes.copy()
+        self.bound = self.bound_from(codes)
+        if (loose := ~(self.excess(codes) <= 1e-7)).any():
+            codes[loose] = jisrc.solve(atoms, samples[loose], mask[loose], tau, tol=1e-11).codes
+            self.bound = self.bound_from(codes)
         if self.excess(codes).max() > 1e-7:
             raise SystemExit("the optimum could not be certified")
 
+    def bound_from(self, codes):
+        atoms, samples, mask, tau = self.cell
+        point = mask * (samples - codes @ atoms)
+        point /= np.maximum(1, 2 * tau * np.abs(point @ atoms.T).max(axis=1, keepdims=True))
+        return tau * (point * (2 * samples - point)).sum(axis=1)
+
     def excess(self, codes):
-        """How far each objective is above the bound, as a share of it."""
+        """How far each objective is above the bound, as a fraction of it."""
         (atoms, samples, mask, tau), count = self.cell, len(codes)
         codes, bound = np.asarray(codes, float), self.bound[:count]
         misfit = ((mask[:count] * (samples[:count] - codes @ atoms)) ** 2).sum(axis=1)
