@@ -8,12 +8,12 @@ from experiments import data
 from experiments.command import progress_bar, read_options, save, show
 from jisrc.report.curves import accuracy_curves
 from jisrc.tuning import sweep
-from jisrc.tuning.sweeps import SHARES
+from jisrc.tuning.sweeps import FRACTIONS
 
 
 def main():
     options = read_options(
-        __doc__, p=list(SHARES), repeats=10, tau=1e3, published=[0.1, 0.3, 0.5, 1.0]
+        __doc__, p=list(FRACTIONS), repeats=10, tau=1e3, published=[0.1, 0.3, 0.5, 1.0]
     )
     name, rows, labels, _ = data.load(options.data)
     per_class = np.median(np.unique(labels, return_counts=True)[1])

@@ -17,10 +17,10 @@ if TYPE_CHECKING:
     from jisrc.lasso.paper_admm import TwoBlockADMM as TwoBlockADMM
     from jisrc.lasso.solution import Solution as Solution
     from jisrc.lasso.solve import solve as solve
-    from jisrc.recognition.baselines import nearest_neighbour as nearest_neighbour
-    from jisrc.recognition.baselines import zero_filled_src as zero_filled_src
-    from jisrc.recognition.classify import Classification as Classification
-    from jisrc.recognition.classify import classify as classify
+    from jisrc.prediction.baselines import nearest_neighbour as nearest_neighbour
+    from jisrc.prediction.baselines import zero_filled_src as zero_filled_src
+    from jisrc.prediction.classify import Classification as Classification
+    from jisrc.prediction.classify import classify as classify
 
 
 def _lazily(package: str, modules: dict[str, str]) -> tuple[list[str], Callable, Callable]:
@@ -50,8 +50,8 @@ __all__, __getattr__, __dir__ = _lazily(
         "lasso.solve": "solve",
         "core.sharding": "sharded",
         "core.streaming": "stream",
-        "recognition.baselines": "nearest_neighbour zero_filled_src",
-        "recognition.classify": "Classification classify",
+        "prediction.baselines": "nearest_neighbour zero_filled_src",
+        "prediction.classify": "Classification classify",
         **dict.fromkeys(["dictionary", "estimators", "lowrank", "recovery", "tuning"], ""),
     },
 )

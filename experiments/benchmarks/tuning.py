@@ -16,7 +16,7 @@ from experiments.benchmarks.problems import Cell
 from experiments.benchmarks.reporting import fastest, timed
 from experiments.command import show
 from jisrc import tuning
-from jisrc.tuning.sweeps import SHARES
+from jisrc.tuning.sweeps import FRACTIONS
 
 GRID, SHARES_SEEN = np.geomspace(10, 1e5, 20), (0.1, 0.3, 0.7)
 SEARCHES = ["grid", "from 10", "from 1e5"]
@@ -58,7 +58,7 @@ def spams_sweep(rows, labels):
     generator, seconds = np.random.default_rng(0), 0
     for _ in range(10):
         train, test = data.split("orl_64", labels, generator)
-        for p in SHARES:
+        for p in FRACTIONS:
             mask = data.counted_masks(rows[test].shape, p, generator)
             seconds += fastest(spams_lasso(Cell(rows[train], rows[test] * mask, mask, 1e3)))[1]
     return seconds

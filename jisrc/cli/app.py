@@ -44,7 +44,7 @@ Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the split
 @app.callback()
 def main(
     context: typer.Context,
-    shard: Annotated[bool, option("Share the samples among all GPUs or TPUs.", "--shard")] = False,
+    shard: Annotated[bool, option("Divide the samples among all GPUs or TPUs.", "--shard")] = False,
 ) -> None:
     """Classify, complete and clean data with missing entries."""
     if shard:
@@ -164,7 +164,7 @@ def sweep(
     repeats: Annotated[int, typer.Option(min=1, help="How many folds are tested.")] = 3,
     seed: Seed = 0,
 ) -> None:
-    """Measure how much may be missing: accuracy against the observed share."""
+    """Measure how much may be missing: accuracy against the observed fraction."""
     with session([data, masks], [out / "sweep.csv", out / "sweep.png"]) as current:
         from jisrc.cli.sweep import Input, run_sweep
 
@@ -179,7 +179,7 @@ def demo(
     ] = DemoSet.digits,
     out: Annotated[Path, typer.Option(help="Folder for the picture.")] = Path("jisrc-demo"),
     observed: Annotated[
-        float, typer.Option(min=0, max=1, help="Share of the pixels that are kept.")
+        float, typer.Option(min=0, max=1, help="Fraction of the pixels that are kept.")
     ] = 0.3,
     tau: Annotated[float, typer.Option(help="Weight of the misfit against sparsity.")] = 1e3,
     seed: Seed = 0,

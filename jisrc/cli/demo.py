@@ -15,16 +15,16 @@ from jisrc.core.observed import observe
 from jisrc.features.scaling import estimated_norms
 from jisrc.files.datasets import load_digits, load_faces
 from jisrc.lasso.dictionary import prepare
-from jisrc.recognition.baselines import nearest_neighbour, zero_filled_src
-from jisrc.recognition.classify import classify
+from jisrc.prediction.baselines import nearest_neighbour, zero_filled_src
+from jisrc.prediction.classify import classify
 from jisrc.report.panels import image_panels
 from jisrc.validation.splits import split_by_class
 
 PICTURED = 8
 
 
-def run_demo(name: str, out: Path, share: float, tau: float, seed: int) -> None:
-    """Train on half of each class, test on the rest with `share` of the pixels, and report."""
+def run_demo(name: str, out: Path, fraction: float, tau: float, seed: int) -> None:
+    """Train on half of each class, test on the rest with `fraction` of the pixels, and report."""
     check_positive("tau", tau)
     images, labels, credit = load_faces() if name == "faces" else load_digits()
     out.mkdir(parents=True, exist_ok=True)
@@ -32,12 +32,12 @@ def run_demo(name: str, out: Path, share: float, tau: float, seed: int) -> None:
     train, test = split_by_class(labels, 0.5, generator)
     rows = images.reshape(len(images), -1)
     dictionary = prepare(rows[train] / estimated_norms(observe(rows[train])))
-    observed = observe(rows[test], generator.random(rows[test].shape) < share)
+    observed = observe(rows[test], generator.random(rows[test].shape) < fraction)
     norms = estimated_norms(observed)
     task = dictionary, labels[train], observed.values / norms, observed.mask
 
     console.print(
-        f"{len(test)} test images of {len(set(labels))} classes with {1 - share:.0%} of their "
+        f"{len(test)} test images of {len(set(labels))} classes with {1 - fraction:.0%} of their "
         f"pixels hidden; {len(train)} training images.",
         soft_wrap=True,
     )
@@ -68,7 +68,7 @@ def run_demo(name: str, out: Path, share: float, tau: float, seed: int) -> None:
         },
         {"noise": pictures(result.solution.noise * norms)},
         [f"{labels[test[row]]} → {result.labels[row]}" for row in shown],
-        f"True class → ISRC's label, from {share:.0%} of the pixels (hidden in blue). {credit}.",
+        f"True class → ISRC's label, from {fraction:.0%} of the pixels (hidden in blue). {credit}.",
     )
     with replacing(path := out / f"{name}.png") as file:
         figure.savefig(file, format="png", dpi=110)

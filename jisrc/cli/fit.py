@@ -34,13 +34,13 @@ def run_fit(
         if source.labelled
         else ISRCImputer(random_state=seed)
     )
-    tuning: dict[str, Any] = {
+    options: dict[str, Any] = {
         "groups": batch.groups if train.groups else None,
         "progress": session.advance,
     }
     labels = np.array(batch.labels, object) if source.labelled else None
     session.begin("Fitting")
-    model.fit(with_names(batch.values, source.layout), labels, **({} if tau else tuning))
+    model.fit(with_names(batch.values, source.layout), labels, **({} if tau else options))
     model.layout_ = vars(dataclasses.replace(source.layout, rows=batch.identifiers))
     save(model, out)
     if not source.labelled:
@@ -53,14 +53,14 @@ def run_fit(
             "The paper's model is weak on so few features; without --tau the model suits them."
         )
     elif not tau:
-        session.tell("Validation accuracy, by the share of entries observed:")
+        session.tell("Validation accuracy, by the fraction of entries observed:")
         session.console.print(accuracy_table(pd.DataFrame(model.validation_).set_index("p")))
     session.tell(f"Wrote {out}")
 
 
 def accuracy_table(accuracies: Any) -> Table:
-    """From a DataFrame with the observed share as its index, and a column for each method."""
+    """From a DataFrame with the observed fraction as its index, and a column for each method."""
     table = Table("Observed", *accuracies.columns)
-    for share, row in accuracies.iterrows():
-        table.add_row(f"{share:.0%}", *(f"{accuracy:.1%}" for accuracy in row))
+    for fraction, row in accuracies.iterrows():
+        table.add_row(f"{fraction:.0%}", *(f"{accuracy:.1%}" for accuracy in row))
     return table

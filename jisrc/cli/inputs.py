@@ -104,14 +104,14 @@ def load_model(path: Path) -> tuple[Any, Layout]:
         try:
             layout = Layout(**model.layout_)
             features = np.prod(layout.image) if layout.image else len(layout.features)
-            if features == model.n_features_in_ and len(layout.rows) == len(model.model_.rows):
+            if features == model.n_features_in_ and len(layout.rows) == len(model.model_.scaled):
                 return model, layout
         except TypeError:
             pass
         raise ValueError(f"{path} is damaged: its names of columns and rows do not fit its arrays")
     named = hasattr(model, "feature_names_in_")
     names = list(model.feature_names_in_) if named else numbered(model.n_features_in_)
-    return model, Layout(names, names, named, rows=numbered(len(model.model_.rows)))
+    return model, Layout(names, names, named, rows=numbered(len(model.model_.scaled)))
 
 
 def with_names(values: np.ndarray, layout: Layout) -> Any:

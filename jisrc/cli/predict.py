@@ -17,11 +17,11 @@ from jisrc.files.images.picture import RGB
 from jisrc.files.images.samples import with_channels
 from jisrc.files.results import check_format, write_delimited, write_results
 from jisrc.files.source import Batch, Layout
-from jisrc.report.page import Doubt, Neighbour, report_page
+from jisrc.report.page import Case, Neighbour, report_page
 
 COLUMNS = ["label", "confidence", "observed"]
 # The report shows so many of the least certain samples.
-DOUBTS = 20
+N_UNCERTAIN = 20
 
 
 class Tally:
@@ -29,7 +29,7 @@ class Tally:
 
     def __init__(self, model: Any, layout: Layout) -> None:
         self.model, self.layout, self.names = model, layout, list(map(text, model.classes_))
-        self.pairs, self.doubts, self.empty = Counter[tuple[str, str]](), list[Doubt](), 0
+        self.pairs, self.cases, self.empty = Counter[tuple[str, str]](), list[Case](), 0
         spellings = Counter(map(loosely, self.names))
         self.known: dict[Any, str] = {
             loosely(name): name for name in self.names if spellings[loosely(name)] == 1
@@ -45,15 +45,15 @@ class Tally:
         )
         self.pairs.update(zip(truths, labels, strict=True))
         self.empty += found.empty.sum()
-        for at in np.argsort(confidence, kind="stable")[:DOUBTS]:
+        for at in np.argsort(confidence, kind="stable")[:N_UNCERTAIN]:
             near = [
                 self.neighbour(*pair)
                 for pair in zip(found.rows[at], found.weights[at], strict=True)
                 if pair[0] >= 0
             ]
             pictures = (batch.values[at].copy(),) if self.layout.image else ()
-            self.doubts.append(
-                Doubt(
+            self.cases.append(
+                Case(
                     batch.identifiers[at],
                     labels[at],
                     truths[at],
@@ -63,7 +63,7 @@ class Tally:
                     pictures,
                 )
             )
-        self.doubts = heapq.nsmallest(DOUBTS, self.doubts, lambda doubt: doubt.confidence)
+        self.cases = heapq.nsmallest(N_UNCERTAIN, self.cases, lambda case: case.confidence)
         columns = (
             batch.identifiers,
             labels,
@@ -75,7 +75,9 @@ class Tally:
     def neighbour(self, row: int, weight: float) -> Neighbour:
         training = self.model.model_
         picture = training.rows[row] if self.layout.image else None
-        return Neighbour(self.layout.rows[row], self.names[training.of_atom[row]], weight, picture)
+        return Neighbour(
+            self.layout.rows[row], self.names[training.head.targets[row]], weight, picture
+        )
 
     def summary(self) -> str:
         parts = [f"{self.pairs.total():,} samples classified."]
@@ -93,20 +95,20 @@ class Tally:
         return " ".join(parts)
 
     def page(self, title: str) -> str:
-        doubts = self.doubts
+        cases = self.cases
         if self.layout.image:
-            filled = self.model.complete(np.stack([doubt.pictures[0] for doubt in doubts]))
+            filled = self.model.complete(np.stack([case.pictures[0] for case in cases]))
             show = viewer(self.layout.image, self.model.model_.rows)
-            doubts = [
-                doubt._replace(
-                    pictures=(show(doubt.pictures[0]), show(after)),
+            cases = [
+                case._replace(
+                    pictures=(show(case.pictures[0]), show(after)),
                     neighbours=[
-                        near._replace(picture=show(near.picture)) for near in doubt.neighbours
+                        near._replace(picture=show(near.picture)) for near in case.neighbours
                     ],
                 )
-                for doubt, after in zip(doubts, filled, strict=True)
+                for case, after in zip(cases, filled, strict=True)
             ]
-        return report_page(title, self.summary(), self.pairs, doubts)
+        return report_page(title, self.summary(), self.pairs, cases)
 
 
 def viewer(shape: list[int], training: np.ndarray) -> Callable[[Any], np.ndarray]:

@@ -12,7 +12,7 @@ from jisrc.estimators import sweep
 from jisrc.files.results import write_results
 from jisrc.report.curves import accuracy_curves
 
-# The summary names the least share that costs no more accuracy than this.
+# The summary names the least fraction that costs no more accuracy than this.
 TOLERATED = 0.02
 UNFINISHED = ".jisrc-unfinished-sweep.npz"
 

@@ -53,6 +53,10 @@ class Observed(NamedTuple):
         )
         return xp.where(size > 0, size, 1).astype(self.values.dtype)
 
+    def keep(self, mask: Array) -> "Observed":
+        """With all entries hidden at which `mask` is false."""
+        return Observed(self.values * mask, self.mask & mask)
+
     def take(self, rows: Any) -> "Observed":
         """Some of the rows."""
         return Observed(self.values[rows], self.mask[rows])

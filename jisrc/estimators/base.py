@@ -12,19 +12,15 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
 
-from jisrc.core.arrays import not_numbers
+from jisrc.core.arrays import Array, not_numbers
 from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
-from jisrc.estimators.constraints import (
-    COUNT,
-    NOT_NEGATIVE,
-    check_parameters,
-)
-from jisrc.features.outliers import winsorise
-from jisrc.features.warping import Warp, fit_warp
-from jisrc.recognition.completion import SWEEPS, recipe_for
-from jisrc.recognition.decision import Limits
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, check_parameters
+from jisrc.imputation.model import Imputer
+from jisrc.imputation.training import TrainingRows, prepare_rows
+from jisrc.kernels.coder import Limits
+from jisrc.prediction.model import Predictor
 
 
 def like(X: Any, array: np.ndarray) -> Any:
@@ -41,18 +37,19 @@ def _with_nan(X: Any) -> Any:
     return array if names is None else pd.DataFrame(array, columns=names, copy=False)
 
 
-def warn_of_winsorising(rows: Observed, tamed: Observed) -> None:
-    if len(wild := rows.values[rows.values != tamed.values]):
+def warn_of_winsorising(rows: Observed, winsorised: Observed) -> None:
+    """Warn, at the line that called `fit`, if any value has been clipped."""
+    if len(far := rows.values[rows.values != winsorised.values]):
         warnings.warn(
-            f"{len(wild)} training values are far from all others of their feature, such as "
-            f"{wild[0]:g}, and were drawn in. If one means missing, empty it.",
+            f"{len(far)} training values are far from all others of their feature, such as "
+            f"{far[0]:g}, and were winsorised. If one means missing, empty it.",
             UserWarning,
             stacklevel=4,
         )
 
 
 class RowReader(BaseEstimator):
-    """NaN is missing."""
+    """An estimator that reads rows from any container, with NaN for a missing entry."""
 
     # The types that are kept. Any other becomes the first.
     _types: ClassVar[tuple] = (np.float64, np.float32)
@@ -85,13 +82,13 @@ class RowReader(BaseEstimator):
 
 
 class MaskedEstimator(RowReader):
-    """A fitted estimator has a `model_` from `recognition.model`."""
+    """An estimator that codes new rows on its training rows, which its `model_` holds."""
 
     _parameter_constraints: ClassVar[dict] = {"tol": [NOT_NEGATIVE], "max_iter": [COUNT, None]}
     _types, _fewest_rows = (np.float64,), 2
     tol: float
     max_iter: int | None
-    model_: Any
+    model_: Imputer | Predictor
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -100,23 +97,11 @@ class MaskedEstimator(RowReader):
     def _limits(self) -> Limits:
         return Limits(self.tol, self.max_iter)
 
-    def _training_rows(self, X: np.ndarray, ranged: bool = True) -> tuple[Observed, Warp]:
-        """The rows with wild values drawn in, and their warp, if features are to be `ranged`."""
-        rows = observe(X, name="X")
-        if not rows.mask.any():
-            raise ValueError("X has no observed entry to learn from")
-        self.recipe_ = recipe_for(rows)
-        self.n_iter_ = 1 if rows.mask.all() else 1 + SWEEPS
-        if not ranged:
-            return rows, Warp()
-        if not (np.fmax.reduce(X) > np.fmin.reduce(X)).any():
-            raise ValueError("X has no feature with two different values to learn from")
-        warp = fit_warp(tamed := winsorise(rows))
-        if warp.columns:
-            # A long tail has wide gaps of its own.
-            tamed.values[:, warp.columns] = winsorise(rows, gap=100).values[:, warp.columns]
-        warn_of_winsorising(rows, tamed)
-        return tamed, warp.spanning(warp.apply(tamed))
+    def _training_rows(self, X: np.ndarray, **options: Any) -> TrainingRows:
+        """`prepare_rows`, with a warning if it has clipped any value."""
+        training = prepare_rows(rows := observe(X, name="X"), **options)
+        warn_of_winsorising(rows, training.given)
+        return training
 
     def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
         """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""
@@ -124,7 +109,7 @@ class MaskedEstimator(RowReader):
         # A memory map is read a block at a time, where checking it whole might copy it.
         X = X if isinstance(X, np.memmap) and X.ndim == 2 and len(X) else self._read(X)
         read = self._rows if isinstance(X, np.memmap) else functools.partial(observe, name="X")
-        size = max(BLOCK_NUMBERS // max(self.model_.rows.shape), 64)
+        size = max(BLOCK_NUMBERS // max(self.model_.scaled.shape), 64)
         blocks = stream(lambda block: work(read(block)), X, rows=size)
         *results, gap = map(np.concatenate, zip(*blocks, strict=True))
         if (failed := ~(gap <= self.tol)).any():
@@ -136,14 +121,11 @@ class MaskedEstimator(RowReader):
             )
         return results
 
-    def _model_view(self, samples: Observed) -> tuple[np.ndarray, ...]:
-        return self.model_.estimate(samples, self._limits)
-
-    def _estimate(self, X: Any, finish: Callable[[Observed, np.ndarray], np.ndarray]) -> np.ndarray:
+    def _estimate(self, X: Any, finish: Callable[[Observed, np.ndarray], Array]) -> np.ndarray:
         """`finish` gets each block of samples, and all their entries as the model sees them."""
 
-        def work(samples: Observed) -> tuple[np.ndarray, np.ndarray]:
-            estimate, gap = self._model_view(samples)
+        def work(samples: Observed) -> tuple[Array, np.ndarray]:
+            estimate, gap = self.model_.estimate(samples, self._limits)
             return finish(samples, estimate), gap
 
         return self._in_blocks(X, work)[0]

@@ -5,69 +5,118 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from jisrc.core.observed import Observed, observe
-from jisrc.estimators.constraints import (
-    COUNT,
-    POSITIVE,
-    Interval,
-    StrOptions,
-)
+from jisrc.core.observed import observe
+from jisrc.estimators.constraints import COUNT, POSITIVE, Interval, StrOptions
+from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.features.images import FEWEST_PIXELS, in_one_unit
-from jisrc.features.scaling import common_scale, unit_ranges
+from jisrc.features.scaling import varies
+from jisrc.imputation.filling import REPAIRS
+from jisrc.kernels.coder import Coder
+from jisrc.kernels.kernel import N_NEIGHBORS, KernelCoder
+from jisrc.kernels.landmarks import LandmarkCoder
+from jisrc.kernels.linear import LassoCoder, RecoveryCoder, RidgeCoder
+from jisrc.kernels.strata import Strata
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss
 from jisrc.lasso.solve import DEFAULT_TOL
-from jisrc.recognition.atoms import MAKERS, REPAIRS, class_atoms
-from jisrc.recognition.completion import fill_training_rows, warp_for_filling
-from jisrc.recognition.decision import RULES
-from jisrc.recognition.kernel import NEIGHBOURS
-from jisrc.recognition.model import Classifier, Form
+from jisrc.prediction.class_head import RULES, ClassHead
+from jisrc.prediction.model import Member, Predictor
+from jisrc.prediction.prototypes import PROTOTYPES, with_prototypes
+from jisrc.prediction.robust import Robustness
 from jisrc.recovery import METHODS, by_name
 
 
+@documented
 class ISRCClassifier(MaskedClassifier):
     """Code a row's observed entries on the training rows, and choose the class that explains them.
 
-    By default this is the model of Shi, Zheng and Yang (2015). Training rows may have holes too.
+    By default this is the paper's form: a Lasso code on all training rows. Another `metric` or
+    `kernel` gives the kernel form, which centres the rows and codes each on its nearest. Training
+    rows may have holes too. `ISRCClassifierCV` sets the hyperparameters itself.
 
-    Args:
-        tau: The weight of the misfit. By default 1000, or 1 for the absolute loss, or 100 with
-            another `metric` or `kernel`.
-        loss: "squared", or "absolute" or "huber" for rows with grossly wrong entries.
-        delta: Huber's corner, for rows of unit norm; see `jisrc.solve`.
-        refits: With a robust loss, how often the worst-fitted entries are hidden and the rest
-            fitted anew with the squared loss. With 0 the robust codes decide.
-        penalty: "l1" for sparse codes, or "l2" for ridge codes (CRC).
-        metric: "euclidean", or "whitened" by the within-class covariance of the observed entries.
-        shrinkage: Added to that covariance's diagonal, in units of its mean.
-        kernel: "linear", or "rbf" for exp(gamma (cos − 1)).
-        gamma: See `kernel`.
-        n_neighbors: With another `metric` or `kernel`, rows are centred and coded on so many.
-        n_landmarks: Or on all, through Nyström's features on so many landmarks. For many rows.
-        coder: In place of the Lasso, a name from `jisrc.recovery.METHODS`, such as "omp".
-        coder_params: That method's settings, for rows of unit norm.
-        atoms: "rows"; or `n_atoms` for each class, chosen by "cx", or learned by "ksvd" or "nmf".
-        n_atoms: See `atoms`.
-        repair: What fills the training rows' holes: "gaussian" or "completion". "robust_pca" also
-            replaces grossly wrong entries.
-        decision: "residual", "sum" or "ratio". By default "sum" with another `metric` or `kernel`,
-            else "residual" for sparse codes and "ratio" for ridge codes.
-        scale: Whether to map each feature's range to [0, 1] first, so that units change nothing.
-            One with a long tail has its log taken. "auto" does so unless there are 64 or more
-            features of like size, such as pixels or a spectrum, which the paper leaves as they are.
-            It also completes a table's rows, and rows with under 64 entries, as the imputer does.
-        normalize: Whether to scale each row to unit norm, as judged from its observed entries.
-        temperature: Of the softmax that makes probabilities of the scores. It is not calibrated.
-        reject_below: `predict` gives `reject_label` where the highest probability is under this.
-        reject_label: See `reject_below`.
-        tol: The relative duality gap at which a sample has converged.
-        max_iter: The most steps for one sample. By default the solver sets it.
+    Parameters
+    ----------
+    tau : float or None, default=None
+        The weight of the misfit against the penalty on the code. None stands for 1000, for 1 with
+        the Lasso's absolute loss, and for 100 in the kernel form.
+    loss : {"squared", "absolute", "huber"}, default="squared"
+        The cost of the misfit. The last two withstand entries that are grossly wrong.
+    delta : float or None, default=None
+        The residual at which Huber's loss turns from squared to linear, for rows of unit norm.
+        None stands for 0.1 / √n_features.
+    refits : int, default=2
+        With a robust loss, how often the worst-fitted entries are hidden and the rest are fitted
+        anew with the squared loss. With 0 the robust Lasso codes decide.
+    penalty : {"l1", "l2"}, default="l1"
+        The penalty on the code: "l1" gives sparse codes, and "l2" gives ridge codes (CRC).
+    metric : {"euclidean", "whitened"}, default="euclidean"
+        "whitened" divides out the within-class covariance of each row's observed entries.
+    shrinkage : float, default=1.0
+        What is added to the diagonal of that covariance, in units of the diagonal's mean.
+    kernel : {"linear", "rbf"}, default="linear"
+        "rbf" is exp(gamma (cos − 1)), where cos is the cosine of two rows in the metric.
+    gamma : float, default=2.0
+        The scale of the RBF kernel. A larger value makes the kernel narrower.
+    n_neighbors : int, default=128
+        In the kernel form, the number of nearest training rows on which a row is coded.
+    n_landmarks : int or None, default=None
+        If given, the kernel form codes a row on all training rows, through Nyström features on this
+        many landmarks. The row's holes are filled first. This suits many training rows.
+    coder : str or None, default=None
+        The name of a method in `jisrc.recovery.METHODS`, such as "omp", that takes the place of the
+        Lasso. `tau`, `penalty`, `metric` and `kernel` must then keep their defaults.
+    coder_params : dict or None, default=None
+        The keyword arguments of that method, for rows of unit norm.
+    atoms : {"rows", "cx", "ksvd", "nmf"}, default="rows"
+        What a row is coded on: all training rows, or `n_atoms` for each class, which are chosen
+        from its rows by CX or learned from them by K-SVD or NMF.
+    n_atoms : int, default=30
+        The most atoms for each class, unless `atoms` is "rows".
+    repair : {"gaussian", "completion", "robust_pca"}, default="gaussian"
+        What fills the holes of the training rows: a Gaussian's conditional mean, low-rank matrix
+        completion, or robust PCA, which also replaces grossly wrong entries.
+    decision : {"residual", "sum", "ratio"} or None, default=None
+        The winning class has the least residual, the largest sum of codes, or the least residual
+        for the size of its codes. None stands for "sum" in the kernel form, and otherwise for
+        "residual" with sparse codes and "ratio" with ridge codes.
+    scale : bool or "auto", default="auto"
+        Whether to map each feature's range to [0, 1] first, so that its unit changes nothing. A
+        feature with a long tail then has its log taken. "auto" scales unless there are 64 or more
+        features of like size, such as pixels or a spectrum. With "auto", `complete` also fills a
+        table's rows, and rows with under 64 entries, as `ISRCImputer` does and not from the codes.
+    normalize : bool, default=True
+        Whether to scale each row to unit norm, as judged from its observed entries.
+    temperature : float, default=0.1
+        The temperature of the softmax that turns the scores into probabilities, which are not
+        calibrated.
+    $rejection
+    $limits
 
-    Attributes:
-        classes_: The distinct labels, sorted.
-        tau_: The τ in use.
-        sources_: For each atom, the position of the training row that it is, or is most like.
-        n_iter_: The passes that `fit` made over the training rows: 1, or 4 to fill holes.
+    Attributes
+    ----------
+    $classes
+    tau_ : float
+        The τ in use.
+    sources_ : array of shape (n_atoms_in_all,)
+        For each atom, the position of the training row that it is, or is most like.
+    n_iter_ : int
+        The passes that `fit` made over the training rows: one to read them, and one for each
+        iteration of the `repair`. Rows are coded only when they are predicted.
+    $features_in
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015). The ridge codes follow Zhang, Yang and Feng (2011).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from jisrc.estimators import ISRCClassifier
+    >>> X, y = load_wine(return_X_y=True)
+    >>> X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    >>> model = ISRCClassifier(metric="whitened", kernel="rbf").fit(X[::2], y[::2])
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
     """
 
     _parameter_constraints: ClassVar[dict] = MaskedClassifier._parameter_constraints | {
@@ -84,9 +133,9 @@ class ISRCClassifier(MaskedClassifier):
         "n_landmarks": [COUNT, None],
         "coder": [StrOptions(set(METHODS)), None],
         "coder_params": [dict, None],
-        "atoms": [StrOptions({"rows", *MAKERS})],
+        "atoms": [StrOptions({"rows", *PROTOTYPES})],
         "n_atoms": [COUNT],
-        "repair": [StrOptions({"gaussian", *REPAIRS})],
+        "repair": [StrOptions(set(REPAIRS))],
         "decision": [StrOptions(set(RULES)), None],
         "scale": ["boolean", StrOptions({"auto"})],
         "normalize": ["boolean"],
@@ -105,7 +154,7 @@ class ISRCClassifier(MaskedClassifier):
         shrinkage: float = 1.0,
         kernel: str = "linear",
         gamma: float = 2.0,
-        n_neighbors: int = NEIGHBOURS,
+        n_neighbors: int = N_NEIGHBORS,
         n_landmarks: int | None = None,
         coder: str | None = None,
         coder_params: dict | None = None,
@@ -130,70 +179,68 @@ class ISRCClassifier(MaskedClassifier):
         self.temperature, self.tol, self.max_iter = temperature, tol, max_iter
         self.reject_below, self.reject_label = reject_below, reject_label
 
+    @documented
     def fit(self, X: Any, y: Any) -> Self:
-        """Keep the rows of `X` as atoms, with their holes filled."""
-        X, of_atom = self._read_labelled(X, y)
+        """Keep the rows of `X` as atoms, with their holes filled.
+
+        Parameters
+        ----------
+        $X
+        $labels
+
+        Returns
+        -------
+        $fitted
+        """
+        X, labels = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
-        form = self._form()
-        scale = _needs_scaling(X) if self.scale == "auto" else bool(self.scale)
-        given, warp = self._training_rows(X, scale)
-        filled = REPAIRS.get(self.repair, fill_training_rows)(rows := warp.apply(given))
-        self.tau_, self.sources_, known = form.settings["tau"], np.arange(len(X)), rows.mask.any(0)
+        coder, tau, rule = self._coder()
+        scale, fewest_to_rebuild = self._scaling(X)
+        training = self._training_rows(X, scale=scale, repair=self.repair)
+        head, sources = ClassHead(Strata.of(labels), self.decision or rule), np.arange(len(X))
         if self.atoms != "rows":
-            scaling = unit_ranges(filled) if scale else common_scale(filled, known)
-            scaled = scaling.apply(rows), scaling.apply_to_rows(filled)
-            atoms, self.sources_ = class_atoms(*scaled, of_atom, self.atoms, self.n_atoms)
-            filled, of_atom = scaling.undo(atoms), of_atom[self.sources_]
-        self.model_ = Classifier(
-            warp.undo(filled, rows.take(self.sources_)),
-            of_atom,
-            known,
-            (form,),
-            scale,
-            self.loss,
-            self.delta,
-            self.refits,
-            warp,
-            filling_warp=warp_for_filling(given, warp),
-        )
+            training, sources = with_prototypes(training, head.strata, self.atoms, self.n_atoms)
+        member = Member(coder, (1 / self.temperature,) * 2)
+        robustness = Robustness(self.loss, self.delta, self.refits)
+        model = Predictor.of(training, head.take(sources), [member], robustness, fewest_to_rebuild)
+        self.model_, self.recipe_ = model, model.imputer_config
+        self.tau_, self.sources_, self.n_iter_ = tau, sources, training.n_iter
         return self
 
-    def _model_view(self, samples: Observed, fewest: float = 0) -> tuple[np.ndarray, ...]:
-        if self.scale == "auto":
-            # Codes follow a few entries so closely that they fill the rest worse than the means.
-            fewest = np.inf if self.model_.scale else FEWEST_PIXELS
-        return super()._model_view(samples, fewest)
+    def _scaling(self, X: np.ndarray) -> tuple[bool, int]:
+        """Whether to scale, and the fewest entries with which a row is completed from its codes."""
+        if self.scale != "auto":
+            return bool(self.scale), 0
+        is_table = varies(rows := observe(X, name="X")) and not in_one_unit(rows)
+        # Codes follow a few entries so closely that they fill the rest worse than the means.
+        return is_table, X.shape[1] + 1 if is_table else FEWEST_PIXELS
 
-    def _form(self) -> Form:
-        sparse = self.penalty == "l1"
-        settings = {"shrinkage": self.shrinkage} if self.metric == "whitened" else {}
-        settings |= {"gamma": self.gamma} if self.kernel == "rbf" else {}
-        if self.n_landmarks and not settings:
+    def _coder(self) -> tuple[Coder, float, str]:
+        """The coder that the parameters ask for, its τ, and the decision rule that suits it."""
+        sparse, normalize = self.penalty == "l1", self.normalize
+        shrinkage = float(self.shrinkage) if self.metric == "whitened" else None
+        gamma = float(self.gamma) if self.kernel == "rbf" else None
+        if self.n_landmarks and not (shrinkage or gamma):
             raise ValueError("n_landmarks is for the kernel form; set kernel or metric too")
-        if self.coder and (settings or not sparse or self.tau):
+        if self.coder and (shrinkage or gamma or not sparse or self.tau):
             raise ValueError("coder takes the place of tau, penalty, metric and kernel")
+        if shrinkage or gamma:
+            tau = float(self.tau or KernelCoder.tau)
+            if self.n_landmarks:
+                return LandmarkCoder(self.n_landmarks, tau, gamma, shrinkage, sparse), tau, "sum"
+            coder = KernelCoder(
+                tau=tau,
+                gamma=gamma,
+                shrinkage=shrinkage,
+                normalize=normalize,
+                sparse=sparse,
+                n_neighbors=self.n_neighbors,
+            )
+            return coder, tau, "sum"
+        tau = float(self.tau or DEFAULT_TAUS[self.loss if sparse else "squared"])
         if self.coder:
-            by_name(self.coder, self.coder_params or {})
-        if settings:
-            # The offset only keeps a row at the centre from having a direction by chance.
-            settings, rule = settings | {"tau": 100.0, "offset": 0.05}, "sum"
-        else:
-            settings = {"tau": DEFAULT_TAUS[self.loss if sparse else "squared"]}
-            rule = "residual" if sparse else "ratio"
-        settings["tau"] = self.tau or settings["tau"]
-        return Form(
-            {name: float(value) for name, value in settings.items()},
-            (1 / self.temperature,) * 2,
-            sparse,
-            self.decision or rule,
-            self.normalize,
-            self.n_neighbors,
-            coder=self.coder,
-            coder_settings=self.coder_params,
-            landmarks=self.n_landmarks or 0,
-        )
-
-
-def _needs_scaling(X: np.ndarray) -> bool:
-    varies = (np.fmax.reduce(X) > np.fmin.reduce(X)).any()
-    return bool(varies) and not in_one_unit(observe(X, name="X"))
+            by_name(self.coder, options := self.coder_params or {})
+            return RecoveryCoder(self.coder, options, normalize=normalize), tau, "residual"
+        if sparse:
+            return LassoCoder(tau, normalize=normalize), tau, "residual"
+        return RidgeCoder(tau, normalize=normalize), tau, "ratio"

@@ -2,46 +2,77 @@
 
 from typing import Any, ClassVar, Self
 
-from jisrc.estimators.constraints import (
-    COUNT,
-    StrOptions,
-)
+from jisrc.estimators.constraints import COUNT, StrOptions
+from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
-from jisrc.estimators.validating import Progress, SelfTuning
-from jisrc.features.scaling import unit_ranges
+from jisrc.estimators.validating import SelfTuning
+from jisrc.kernels.strata import Strata
 from jisrc.lasso.robust import DEFAULT_TAUS
 from jisrc.lasso.solve import DEFAULT_TOL
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.completion import fill_training_rows, warp_for_filling
-from jisrc.recognition.model import Classifier
-from jisrc.tuning.selection import Validator, select_forms
+from jisrc.prediction.class_head import ClassHead
+from jisrc.prediction.search import tune_predictor
+from jisrc.validation.folds import Progress
 
 
+@documented
 class ISRCClassifierCV(MaskedClassifier, SelfTuning):
-    """ISRC in its whitened kernel form, with every setting learned on held-out training rows.
+    """ISRC in its whitened kernel form, with all hyperparameters learned on held-out rows.
 
-    Gradient descent sets τ, the shrinkage, the kernel's width and a weight for each feature, for
-    rows as they are and for normalised rows. A head then weighs those forms and sets the
-    temperature, both by how much of a sample is observed. The features' units make no difference.
+    Gradient descent sets τ, the shrinkage, the kernel's width and the weights of the features. It
+    does so for two forms: with the rows as they are, and with each row normalised. The forms'
+    scores are then added with weights that depend on how much of a row is observed, which also
+    calibrates the probabilities. The features' units make no difference.
 
-    Args:
-        p: The observed shares under which to validate, unless `fit` is given `like`.
-        cv: The number of folds, or a splitter. The metric is fitted anew in each.
-        loss: "auto" takes the absolute loss for a sample that is far noisier than any in the
-            validation, and the squared loss for the rest. Or one of `ISRCClassifier`'s for all.
-        n_steps: The steps of gradient descent for each form.
-        random_state: Of the folds and masks.
-        reject_below, reject_label, tol, max_iter: As for `ISRCClassifier`.
+    Parameters
+    ----------
+    p : float or sequence of float, default=(0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
+        The fractions of a held-out row that stay observed, unless `fit` is given `like`.
+    $cv
+    loss : {"auto", "squared", "absolute", "huber"}, default="auto"
+        "auto" takes the squared loss, but also tries the absolute loss on a row that is far noisier
+        than those of the validation. The others hold for all rows, as in `ISRCClassifier`.
+    n_steps : int, default=24
+        The number of steps of gradient descent for each form.
+    $random_state
+    $rejection
+    $limits
 
-    Attributes:
-        classes_: The distinct labels, sorted.
-        forms_: The forms that were kept, weightiest first, each with its `settings`.
-        tau_, shrinkage_, gamma_: Those of the first form.
-        temperature_: Of the softmax over the forms' mean score, for a complete sample.
-        scale_: Each feature's range, after any log, by which it is divided.
-        best_score_: The accuracy on the validation samples.
-        validation_: That accuracy for each "p", beside two baselines, as columns for a DataFrame.
-        histories_: The loss and each setting along each descent, likewise.
+    Attributes
+    ----------
+    $classes
+    forms_ : tuple
+        The one or two forms that were kept, with the weightiest first. Each has `settings`, a dict
+        of its hyperparameters.
+    tau_, shrinkage_, gamma_ : float
+        Those hyperparameters of the first form. They mean what they do in `ISRCClassifier`.
+    temperature_ : float
+        The temperature of the softmax over the forms' mean score, for a complete row.
+    $ranges
+    best_score_ : float
+        The accuracy on the validation samples. It is a little optimistic, as they did the tuning.
+    validation_ : dict of arrays
+        That accuracy and those of two baselines for each fraction "p", as columns for a DataFrame.
+    histories_ : list of two dicts of arrays
+        The loss and each hyperparameter along each form's descent, as columns for a DataFrame.
+    n_iter_ : int
+        The steps of gradient descent that each form took.
+    $features_in
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015). The ridge codes follow Zhang, Yang and Feng (2011).
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from jisrc.estimators import ISRCClassifierCV
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = ISRCClassifierCV().fit(X[::2], y[::2])
+    >>> X[np.random.default_rng(0).random(X.shape) < 0.3] = np.nan
+    >>> model.score(X[1::2], y[1::2]) > 0.85
+    True
+    >>> model.explain(X[1::2], count=2).rows.shape
+    (89, 2)
     """
 
     _parameter_constraints: ClassVar[dict] = (
@@ -67,6 +98,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         self.random_state, self.tol, self.max_iter = random_state, tol, max_iter
         self.reject_below, self.reject_label = reject_below, reject_label
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -78,40 +110,27 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     ) -> Self:
         """Tune on folds of `X`, and keep all of its rows as atoms.
 
-        Args:
-            groups: A name for each row. Rows with the same one are held out together.
-            like: Rows whose holes are like those to come. Only where they are NaN is read.
-            progress: Called with the work done and its total.
+        Parameters
+        ----------
+        $X
+        $labels
+        $validation
+
+        Returns
+        -------
+        $fitted
         """
-        X, of_atom = self._read_labelled(X, y)
-        generator, classes = self._generator(), read_labels(of_atom, X)
-        splits = self._splits(of_atom, groups, generator)
-        given, warp = self._training_rows(X)
-        filled = fill_training_rows(rows := warp.apply(given))
-        scaling = unit_ranges(filled)
-        masks = self._masks(like)
-        validator = Validator(
-            scaling.apply(rows), classes, splits, masks, scaling.usable, generator
+        X, labels = self._read_labelled(X, y)
+        plan, head = self._plan(labels, groups, like, progress), ClassHead(Strata.of(labels))
+        training = self._training_rows(X)
+        self.model_, histories, self.best_score_, self.validation_ = tune_predictor(
+            training, head, plan, self.n_steps, self.loss, self._limits
         )
-        selection = select_forms(
-            validator, self.n_steps, self._limits, progress or (lambda *_: None)
-        )
-        self.best_score_ = float(selection.correct.mean())
-        self.validation_ = validator.compare(selection.correct)
-        self.histories_ = [{"loss": path.loss, **path.parameters} for path in selection.histories]
-        self.model_ = Classifier(
-            warp.undo(filled, rows),
-            of_atom,
-            rows.mask.any(axis=0),
-            selection.forms,
-            True,
-            self.loss,
-            warp=warp,
-            filling_warp=warp_for_filling(given, warp),
-        )
-        self.forms_, self.scale_ = selection.forms, scaling.spans
+        self.histories_ = [{"loss": each.loss, **each.parameters} for each in histories]
+        self.n_iter_, self.scale_ = int(histories[0].iteration[-1]), training.scaling.spans
+        self.forms_, self.recipe_ = self.model_.members, self.model_.imputer_config
         self.tau_, self.shrinkage_, self.gamma_ = map(
             self.forms_[0].settings.get, ("tau", "shrinkage", "gamma")
         )
-        self.temperature_ = 1 / sum(form.sharpness[1] for form in self.forms_)
+        self.temperature_ = 1 / sum(form.weights[1] for form in self.forms_)
         return self

@@ -1,6 +1,6 @@
 """The transformer that fills in missing entries."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -8,38 +8,57 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import MaskedEstimator
-from jisrc.estimators.validating import Progress, SelfTuning
-from jisrc.features.scaling import unit_ranges
+from jisrc.estimators.parameters import documented_isrc as documented
+from jisrc.estimators.validating import SelfTuning
+from jisrc.imputation.search import tune_imputer
+from jisrc.kernels.strata import Strata
 from jisrc.lasso.solve import DEFAULT_TOL
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.completion import fill_training_rows, refill, warp_for_filling
-from jisrc.recognition.model import Imputer
-from jisrc.tuning.recipes import select_recipe
+from jisrc.validation.folds import Progress
 
 
+@documented
 class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     """Fill in missing entries from the training rows: fit once, then transform any rows.
 
     A row is coded on its nearest training rows, and a Gaussian conditional mean corrects that fit.
-    The settings are chosen on held-out rows, and the features' units make no difference.
+    The hyperparameters are chosen on held-out rows, and the features' units make no difference.
 
-    Args:
-        p: The observed shares under which to validate, unless `fit` is given `like`.
-        cv: The number of folds, or a splitter. Large tables need only the first few.
-        random_state: Of the folds and masks.
-        tol: The relative duality gap at which a sample has converged.
-        max_iter: The most steps for one sample.
+    Parameters
+    ----------
+    p : float or sequence of float, default=(0.2, 0.4, 0.6, 0.85)
+        The fractions of a held-out row that stay observed, unless `fit` is given `like`.
+    $cv
+    $random_state
+    $limits
 
-    Attributes:
-        recipe_: The chosen settings.
-        error_: The validation's root mean square error after any log, over the column means'.
-        scale_: Each feature's range, after any log, by which it is divided.
+    Attributes
+    ----------
+    recipe_ : dataclass
+        The chosen hyperparameters: the Gaussian's `taper` and `noise`, the codes' `tau` and
+        `gamma`, whether the metric is `supervised`, and the `reach` of a fill beyond the training
+        range. `help(imputer.recipe_)` describes each.
+    error_ : float
+        The root mean square error of the validation, after any log, over that of the column means.
+    $ranges
+    n_iter_ : int
+        The number of sets of hyperparameters that the search tried.
+    $features_in
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015) complete a row from its code, and Buck (1960) by a conditional mean.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from jisrc.estimators import ISRCImputer
+    >>> X = load_wine().data
+    >>> imputer, new = ISRCImputer().fit(X[::2]), X[1::2].copy()
+    >>> new[:, 6] = np.nan  # the flavanoids
+    >>> errors = imputer.transform(new)[:, 6] - X[1::2, 6]
+    >>> bool(errors.std() < 0.6 * X[:, 6].std())
+    True
     """
-
-    _parameter_constraints: ClassVar[dict] = (
-        MaskedEstimator._parameter_constraints | SelfTuning._parameter_constraints
-    )
 
     def __init__(
         self,
@@ -50,14 +69,10 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         tol: float = DEFAULT_TOL,
         max_iter: int | None = None,
     ) -> None:
-        self.p, self.cv, self.random_state, self.tol, self.max_iter = (
-            p,
-            cv,
-            random_state,
-            tol,
-            max_iter,
-        )
+        self.p, self.cv, self.random_state = p, cv, random_state
+        self.tol, self.max_iter = tol, max_iter
 
+    @documented
     def fit(
         self,
         X: Any,
@@ -69,28 +84,39 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     ) -> Self:
         """Tune on folds of `X`, and keep all of its rows.
 
-        Labels `y` may shape the metric in which neighbours are sought, if that validates better.
-        A target with nearly as many values as rows is ignored. The other arguments are those of
-        `ISRCClassifierCV.fit`.
+        Parameters
+        ----------
+        $X
+        y : array of shape (n_samples,), default=None
+            Labels, which shape the metric in which neighbours are sought if that validates better.
+            A target with more than half as many values as rows is ignored.
+        $validation
+
+        Returns
+        -------
+        $fitted
         """
-        X, generator = self._read(X, fitting=True), self._generator()
-        of_atom = _class_numbers(X, y)
-        splits = self._splits(of_atom, groups, generator)
-        rows, warp = self._training_rows(X)
-        warp = warp_for_filling(rows, warp)
-        filled = fill_training_rows(rows := warp.apply(rows))
-        scaling, classes = unit_ranges(filled), read_labels(of_atom, X) if of_atom.any() else None
-        masks = self._masks(like)
-        self.recipe_, self.error_ = select_recipe(
-            rows, classes, splits, masks, scaling.usable, generator, progress or (lambda *_: None)
-        )
-        self.scale_ = scaling.spans
-        filled = warp.undo(refill(rows, filled, self.recipe_), rows)
-        self.model_ = Imputer(filled, of_atom, self.recipe_, filling_warp=warp)
+        X = self._read(X, fitting=True)
+        plan = self._plan(labels := _class_numbers(X, y), groups, like, progress)
+        training = self._training_rows(X, for_filling=True)
+        model, self.error_, self.n_iter_ = tune_imputer(training, Strata.of(labels), plan)
+        self.model_, self.recipe_, self.scale_ = model, model.config, training.scaling.spans
         return self
 
+    @documented
     def transform(self, X: Any) -> np.ndarray:
-        """`X` with its missing entries filled in. A column that was empty in `fit` gets 0."""
+        """Fill the missing entries of each row.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_features)
+            `X` with its holes filled, and its other entries exactly as they were. A column that
+            was empty in `fit` is filled with 0.
+        """
         return self._estimate(X, Observed.fill)
 
 

@@ -29,6 +29,10 @@ from sklearn.base import BaseEstimator, clone
 
 import jisrc
 from jisrc.estimators.records import Record, from_record, map_records, record_class
+from jisrc.features.images import FEWEST_PIXELS
+from jisrc.features.preprocessing import Preprocessor
+from jisrc.features.scaling import common_scale, unit_ranges
+from jisrc.kernels.strata import Strata
 from jisrc.recovery import METHODS
 
 # The record that each class of 0.2.0 becomes. A named tuple is pickled without the names of its
@@ -72,6 +76,10 @@ NEW_PARAMETERS: dict[str, dict[str, Any]] = {
     "NMF": {"shrinkage": None},
     "RobustPCA": {"scale": False},
 }
+# The hyperparameters with which every classifier completed rows.
+RECIPE = {"taper": 0.2, "noise": 0.03, "tau": 3.0, "gamma": 3.0, "supervised": False, "reach": 1.5}
+# The earliest files have no warps.
+NO_WARP = Record("Warp", {"columns": ()})
 
 # How the files begin that `joblib.dump` compresses, and how to expand them.
 COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
@@ -84,9 +92,57 @@ PICKLE_SIGNATURES = b"\x80", b"ccopy_reg", *COMPRESSIONS
 
 
 def _classifier(fields: dict) -> dict:
-    """Every classifier completed rows with the same hyperparameters."""
-    recipe = {"taper": 0.2, "noise": 0.03, "tau": 3.0, "gamma": 3.0}
-    return {"recipe_": Record("Recipe", recipe | {"supervised": False, "reach": 1.5})} | fields
+    """The model kept its rows in the user's units, and its forms held the decision rule."""
+    old, config = fields["model_"].fields, fields.get("recipe_", Record("Recipe", RECIPE))
+    warp = from_record(old.get("warp", NO_WARP))
+    rows = warp.apply_to_rows(old["rows"])
+    scaling = unit_ranges(rows) if old["scale"] else common_scale(rows, old["known"])
+    fewest = rows.shape[1] + 1 if old["scale"] else FEWEST_PIXELS
+    head = {"strata": Strata.of(old["of_atom"]), "rule": old["forms"][0].fields["decision"]}
+    model = {
+        "preprocessor": Preprocessor(warp, scaling),
+        "scaled": scaling.apply_to_rows(rows),
+        "head": Record("ClassHead", head),
+        "members": old["forms"],
+        "robustness": Record("Robustness", {key: old[key] for key in ("loss", "delta", "refits")}),
+        "scale": old["scale"],
+        "imputer_config": config,
+        "fills_in_logs": bool(old.get("filling_warp", NO_WARP).fields["columns"]),
+        "fewest_to_rebuild": fewest if fields.get("scale") == "auto" else 0,
+    }
+    for history in fields.get("histories_", ()):
+        history["inverse_temperature"] = history.pop("sharpness")
+    return fields | {"model_": Record("Predictor", model), "recipe_": config}
+
+
+def _form(fields: dict) -> Record:
+    """The keys of a form's "settings" and its other fields told which coder it had."""
+    settings, sparse, normalize = fields["settings"], fields["sparse"], fields["normalize"]
+    if fields.get("landmarks"):
+        own = {key: settings.get(key) for key in ("tau", "gamma", "shrinkage")}
+        coder = Record(
+            "LandmarkCoder", own | {"n_landmarks": fields["landmarks"], "sparse": sparse}
+        )
+    elif "offset" in settings:
+        own = {"normalize": normalize, "sparse": sparse, "n_neighbors": fields["neighbours"]}
+        coder = Record("KernelCoder", settings | own)
+    elif fields.get("coder"):
+        own = {"method": fields["coder"], "options": fields["coder_settings"] or {}}
+        coder = Record("RecoveryCoder", own | {"normalize": normalize})
+    else:
+        coder = Record(
+            "LassoCoder" if sparse else "RidgeCoder", settings | {"normalize": normalize}
+        )
+    own = {"weights": fields["sharpness"], "outlier_threshold": fields["usual"]}
+    return Record("Member", {"coder": coder} | own)
+
+
+def _imputer(fields: dict) -> dict:
+    """The model kept its rows in the user's units."""
+    warp = from_record(fields.get("filling_warp", NO_WARP))
+    scaling = unit_ranges(rows := warp.apply_to_rows(fields["rows"]))
+    new = {"preprocessor": Preprocessor(warp, scaling), "scaled": scaling.apply_to_rows(rows)}
+    return new | {"config": fields["recipe"], "strata": Strata.of(fields["of_atom"])}
 
 
 def _matrix_completion(fields: dict) -> dict:
@@ -121,6 +177,9 @@ def _sparse_coder(fields: dict) -> dict:
 UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
     "ISRCClassifier": _classifier,
     "ISRCClassifierCV": _classifier,
+    "Form": _form,
+    "Imputer": _imputer,
+    "Recipe": functools.partial(Record, "ImputerConfig"),
     "MatrixCompletion": _matrix_completion,
     "NMF": _nmf,
     "RobustPCA": _robust_pca,

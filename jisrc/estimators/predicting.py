@@ -13,23 +13,29 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator, like
-from jisrc.estimators.constraints import (
-    Interval,
-)
-from jisrc.recognition.completion import Recipe
+from jisrc.estimators.constraints import Interval
+from jisrc.estimators.parameters import documented_isrc as documented
+from jisrc.prediction.model import Predictor
 
 
 class Explanation(NamedTuple):
-    """All that is known about each prediction.
+    """What `explain` tells about each prediction.
 
-    Attributes:
-        labels: What `predict` gives.
-        probabilities: What `predict_proba` gives.
-        rows: The positions of the training rows with the largest positive codes, largest first,
-            and −1 where there are too few.
-        weights: Their codes.
-        empty: Whether the sample had no usable entry, and so got the class priors.
-        rejected: Whether the highest probability is under `reject_below`.
+    Attributes
+    ----------
+    labels : array of shape (n_samples,)
+        What `predict` gives.
+    probabilities : array of shape (n_samples, n_classes)
+        What `predict_proba` gives.
+    rows : array of shape (n_samples, count)
+        The positions of the training rows with the largest positive codes, largest first. If too
+        few codes are positive, the rest is −1.
+    weights : array of shape (n_samples, count)
+        The codes of those rows, and 0 where `rows` is −1.
+    empty : boolean array of shape (n_samples,)
+        Whether the sample had no usable entry, and so got the class priors.
+    rejected : boolean array of shape (n_samples,)
+        Whether the highest probability is under `reject_below`.
     """
 
     labels: np.ndarray
@@ -41,30 +47,80 @@ class Explanation(NamedTuple):
 
 
 class MaskedClassifier(ClassifierMixin, MaskedEstimator):
+    """A classifier whose `model_` has a `ClassHead`."""
+
     _parameter_constraints: ClassVar[dict] = MaskedEstimator._parameter_constraints | {
         "reject_below": [Interval(Real, 0, 1, closed="both")],
         "reject_label": "no_validation",
     }
     reject_below: float
     reject_label: Any
-    # How rows are completed. A model that 0.2.0 stored has none of its own.
-    recipe_ = Recipe()
+    model_: Predictor
 
+    @documented
     def predict(self, X: Any) -> np.ndarray:
-        """The likeliest class of each row, or `reject_label`."""
+        """Give each row its likeliest class, or `reject_label` if none is likely enough.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples,)
+            The labels.
+        """
         return self._label(self._log_probabilities(X))[0]
 
+    @documented
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Each class's probability. A row with nothing observed gets the class priors."""
+        """Give the probability of each class for each row.
+
+        A row with no usable entry gets the class priors, and a warning names it.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes)
+            The probabilities, in the order of `classes_`.
+        """
         return np.exp(self._log_probabilities(X))
 
+    @documented
     def decision_function(self, X: Any) -> np.ndarray:
-        """The log probabilities; with two classes, the log odds of the second."""
+        """Give the log probability of each class, or with two classes the log odds.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_classes) or (n_samples,)
+            With two classes, a positive value favours the second of `classes_`.
+        """
         logs = self._log_probabilities(X)
         return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
+    @documented
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The fraction of rows that get their own label. A rejected row counts as wrong."""
+        """Give the accuracy on labelled rows. A rejected row counts as wrong.
+
+        Parameters
+        ----------
+        $X
+        $labels
+        sample_weight : array of shape (n_samples,), default=None
+            The weight of each row. By default all weigh the same.
+
+        Returns
+        -------
+        float
+            The weighted fraction of the rows that get their own label.
+        """
         logs = self._log_probabilities(X)
         check_consistent_length(logs, y, sample_weight)
         # Text labels cannot be compared with numbers, and this says so.
@@ -72,38 +128,68 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         right = (self.classes_[logs.argmax(axis=1)] == y) & ~self._label(logs)[1]
         return float(np.average(right, weights=sample_weight))
 
+    @documented
     def explain(self, X: Any, count: int = 3) -> Explanation:
-        """The predictions, each with the `count` training rows that explain it most."""
+        """Predict, and name the training rows that weigh most in each prediction.
+
+        Parameters
+        ----------
+        $X
+        count : int, default=3
+            How many training rows to name for each row.
+
+        Returns
+        -------
+        Explanation
+            The labels and probabilities, with the positions and codes of those training rows.
+        """
         check_count("count", count)
 
         def work(samples: Observed) -> tuple:
-            verdict = self.model_.judge(samples, self._limits)
-            codes = np.pad(verdict.codes, [(0, 0), (0, count)])
+            logs, codes, gap, trusted = self.model_.predict(samples, self._limits)
+            codes = np.pad(codes, [(0, 0), (0, count)])
             rows = np.argpartition(-codes, count - 1, axis=1)[:, :count]
             order = np.lexsort((rows, -np.take_along_axis(codes, rows, axis=1)))
             rows = np.take_along_axis(rows, order, axis=1)
             weights = np.take_along_axis(codes, rows, axis=1).clip(min=0)
             rows = self.sources_.take(rows, mode="clip") if hasattr(self, "sources_") else rows
-            rows, empty = np.where(weights > 0, rows, -1), ~verdict.trusted.any(axis=1)
-            return verdict.log_probabilities, rows, weights, empty, verdict.gap
+            return logs, np.where(weights > 0, rows, -1), weights, ~trusted.any(axis=1), gap
 
         logs, rows, weights, empty = self._in_blocks(X, work)
         labels, rejected = self._label(logs)
         return Explanation(labels, np.exp(logs), rows, weights, empty, rejected)
 
+    @documented
     def complete(self, X: Any) -> Any:
-        """`X` with its missing entries filled in, and the others exactly as they were."""
+        """Fill the missing entries of each row from the training rows.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array or DataFrame of shape (n_samples, n_features)
+            `X` with its holes filled, and its other entries exactly as they were.
+        """
         return like(X, self._estimate(X, Observed.fill))
 
+    @documented
     def noise(self, X: Any) -> Any:
-        """How far each observed entry is from the model's view of it; 0 at the missing ones.
+        """Give each observed entry less the model's estimate of it.
 
-        With a robust loss it is large just where an entry is corrupted.
+        With a robust loss, this is large just where an entry is grossly wrong.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array or DataFrame of shape (n_samples, n_features)
+            The differences in the units of `X`, and 0 at the missing entries.
         """
         return like(X, self._estimate(X, lambda rows, fit: rows.restrict(rows.values - fit)))
-
-    def _model_view(self, samples: Observed, fewest: float = 0) -> tuple[np.ndarray, ...]:
-        return self.model_.estimate(samples, self._limits, self.recipe_, fewest)
 
     def _read_labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and each one's place among `classes_`."""
@@ -114,15 +200,15 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
             raise ValueError(f"y has no label at position {lacking.argmax()}")
         X, y = self._read(X, y, fitting=True)
         check_classification_targets(y)
-        self.classes_, of_atom = np.unique(y, return_inverse=True)
+        self.classes_, labels = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise ValueError(f"y has one class, {self.classes_[0]}; a classifier needs two or more")
-        return X, of_atom
+        return X, labels
 
     def _log_probabilities(self, X: Any) -> np.ndarray:
         def work(samples: Observed) -> tuple:
-            verdict = self.model_.judge(samples, self._limits)
-            return verdict.log_probabilities, ~verdict.trusted.any(axis=1), verdict.gap
+            logs, _, gap, trusted = self.model_.predict(samples, self._limits)
+            return logs, ~trusted.any(axis=1), gap
 
         logs, empty = self._in_blocks(X, work)
         if empty.any():
@@ -132,6 +218,7 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         return logs
 
     def _label(self, logs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's label, and whether it is rejected."""
         rejected = np.exp(logs.max(axis=1)) < self.reject_below
         if not self.reject_below:
             return self.classes_[logs.argmax(axis=1)], rejected

@@ -90,17 +90,26 @@ RECORDS = {
         """n_components algorithm n_iter random_state
         components_ singular_values_ prior_""",
     ),
-    "Classifier": (
-        "recognition.model:Classifier",
-        "rows of_atom filling_warp known forms scale loss delta refits warp",
+    "Predictor": (
+        "prediction.model:Predictor",
+        """preprocessor scaled head members robustness scale imputer_config fills_in_logs
+        fewest_to_rebuild""",
     ),
-    "Form": (
-        "recognition.model:Form",
-        """settings sharpness sparse decision normalize neighbours usual coder coder_settings
-        landmarks""",
+    "ClassHead": ("prediction.class_head:ClassHead", "strata rule"),
+    "Member": ("prediction.model:Member", "coder weights outlier_threshold"),
+    "Robustness": ("prediction.robust:Robustness", "loss delta refits"),
+    "Imputer": ("imputation.model:Imputer", "preprocessor scaled config strata room"),
+    "ImputerConfig": ("imputation.model:ImputerConfig", "taper noise tau gamma supervised reach"),
+    "LassoCoder": ("kernels.linear:LassoCoder", "tau loss delta normalize"),
+    "RidgeCoder": ("kernels.linear:RidgeCoder", "tau normalize"),
+    "RecoveryCoder": ("kernels.linear:RecoveryCoder", "method options normalize"),
+    "KernelCoder": (
+        "kernels.kernel:KernelCoder",
+        "shrinkage separation relevance spread tau gamma offset normalize sparse n_neighbors",
     ),
-    "Imputer": ("recognition.model:Imputer", "rows of_atom filling_warp recipe"),
-    "Recipe": ("recognition.completion:Recipe", "taper noise tau gamma supervised reach"),
+    "LandmarkCoder": ("kernels.landmarks:LandmarkCoder", "n_landmarks tau gamma shrinkage sparse"),
+    "Strata": ("kernels.strata:Strata", "of_row sizes"),
+    "Preprocessor": ("features.preprocessing:Preprocessor", "warp scaling"),
     "Warp": ("features.warping:Warp", "columns centres widths lowest highest"),
     "Scaling": ("features.scaling:Scaling", "origin spans usable"),
     "Dictionary": ("lasso.dictionary:Dictionary", "atoms"),

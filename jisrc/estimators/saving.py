@@ -165,11 +165,11 @@ def _mismatch(estimator: Record) -> str | None:
     if "components_" in fields and fields["components_"].shape[1:] != (features,):
         return f"its components do not have {features} features"
     if "model_" in listed:
-        rows, labels = (fields["model_"].fields[name] for name in ("rows", "of_atom"))
-        if rows.shape != (len(labels), features):
+        labels, sizes = (model := from_record(fields["model_"])).strata
+        if model.scaled.shape != (len(labels), features) or len(np.bincount(labels)) != len(sizes):
             return f"its training rows do not have {features} features and a class each"
     if "classes_" in listed:
-        classes, count = fields["classes_"], len(np.bincount(labels))
+        classes, count = fields["classes_"], len(sizes)
         if classes.shape != (count,) or len(set(classes)) != count:
             return f"it must list {count} distinct classes, but has {classes.tolist()[:8]}"
     return None

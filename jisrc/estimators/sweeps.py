@@ -15,10 +15,9 @@ from jisrc.core.observed import observe
 from jisrc.estimators.migration import old_sweep_jobs
 from jisrc.estimators.parameters import documented
 from jisrc.estimators.predicting import MaskedClassifier
-from jisrc.estimators.validating import Progress
-from jisrc.recognition.baselines import nearest_neighbour
-from jisrc.tuning.sweeps import SHARES
-from jisrc.validation.folds import assign_folds
+from jisrc.prediction.baselines import nearest_neighbour
+from jisrc.tuning.sweeps import FRACTIONS
+from jisrc.validation.folds import Progress, assign_folds
 from jisrc.validation.masks import check_fractions
 
 # This many held-out rows are classified for each fraction and repeat. A smaller fold is reused with
@@ -34,7 +33,7 @@ def sweep(
     y: Any,
     groups: Any = None,
     *,
-    p: Any = SHARES,
+    p: Any = FRACTIONS,
     repeats: int = 3,
     seed: int = 0,
     progress: Progress = lambda *_: None,
@@ -101,15 +100,13 @@ def sweep(
         fitted = clone(classifier).fit(
             X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
         )
-        scaling, warp = fitted.model_.scaling, fitted.model_.warp
-        atoms = scaling.apply_to_rows(fitted.model_.warped)
         for fraction in fractions:
             samples = np.where(generator.random(X[held].shape) < fraction, X[held], np.nan)
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Rows .* have no usable entry")
                 own = fitted.predict(samples)
-            scaled = scaling.apply(warp.apply(observe(samples)))
-            nearest = nearest_neighbour(atoms, fitted.model_.of_atom, *scaled)
+            scaled = (model := fitted.model_).preprocessor.apply(observe(samples))
+            nearest = nearest_neighbour(model.scaled, model.head.targets, *scaled)
             scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
             progress(repeat * len(fractions) + len(scores), len(chosen) * len(fractions))
         saved.keep(repeat, scores)

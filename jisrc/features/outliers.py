@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.observed import Observed
 
 # A new value is far if it lies so many ranges outside its feature's range. It is a rule of thumb.
@@ -42,14 +42,17 @@ def hide_far_values(samples: Observed) -> Observed:
     """
     far = samples.mask & (np.abs(samples.values - 0.5) > FAR + 0.5)
     far &= 2 * far.sum(axis=1, keepdims=True) < samples.mask.sum(axis=1, keepdims=True)
-    return Observed(samples.values * ~far, samples.mask & ~far)
+    return samples.keep(~far)
 
 
-def within_reach(estimates: np.ndarray, samples: Observed, reach: float) -> np.ndarray:
-    """Clip `estimates`, in unit ranges, to `reach` times as far from the middle as the ranges end.
+def within_reach(
+    estimates: np.ndarray, samples: Observed, reach: float, lowest: Scalar = 0, spans: Scalar = 1
+) -> np.ndarray:
+    """Clip `estimates` to `reach` times as far from the middle as the training ranges end.
 
     A sample whose observed entries lie outside their ranges may be that much further out.
     """
-    furthest = np.abs(samples.restrict(samples.values - 0.5)).max(axis=1, keepdims=True)
-    limit = reach * np.maximum(furthest, 0.5)
-    return np.clip(estimates, 0.5 - limit, 0.5 + limit)
+    middles = lowest + spans / 2
+    offsets = samples.restrict(samples.values - middles) / np.where(spans > 0, spans, np.inf)
+    limits = reach * np.abs(offsets).max(axis=1, keepdims=True, initial=0.5) * spans
+    return np.clip(estimates, middles - limits, middles + limits)

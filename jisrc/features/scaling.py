@@ -39,6 +39,12 @@ class Scaling(NamedTuple):
         return np.asarray(scaled) * self.usable * self.spans + self.origin
 
 
+def varies(rows: Observed) -> bool:
+    """Whether any feature has two different observed values."""
+    values = rows.fill(np.nan)
+    return bool((np.fmax.reduce(values) > np.fmin.reduce(values)).any())
+
+
 def _where_varied(origin: Array, spans: Array) -> Scaling:
     """A feature whose span is only rounding is constant. It tells nothing, and is not used."""
     usable = np.asarray(spans > 1e-14 * np.abs(origin))

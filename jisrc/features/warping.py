@@ -4,9 +4,11 @@ import dataclasses
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.observed import Observed
 
-# In nats for each value. A log-normal with σ = 1 gains 0.77 from its log, and an exponential 0.4.
+# A warp must raise a Gaussian's log likelihood by so many nats for each value. A log-normal with
+# σ = 1 gains 0.77 from its log, and an exponential 0.4.
 LEAST_GAIN = 0.6
 # A feature is judged from at most so many rows, and needs so many distinct values.
 MOST_ROWS, FEWEST_VALUES = 2048, 20
@@ -23,41 +25,52 @@ class Warp:
     highest: tuple[float, ...] = ()
 
     def apply(self, rows: Observed) -> Observed:
+        """The warped rows."""
         if not self.columns:
             return rows
         return Observed(rows.restrict(self.apply_to_rows(rows.values)), rows.mask)
 
-    def apply_to_rows(self, rows: np.ndarray) -> np.ndarray:
+    def apply_to_rows(self, rows: Array) -> np.ndarray:
+        """`apply` for complete rows."""
         if not self.columns:
-            return rows
-        rows = rows.copy()
+            return np.asarray(rows)
+        warped = np.array(rows)
         with np.errstate(over="ignore"):
-            moved = (rows[:, self.columns] - self.centres) / self.widths
-        rows[:, self.columns] = np.arcsinh(moved.clip(-1e100, 1e100))
+            moved = (warped[:, self.columns] - self.centres) / self.widths
+        warped[:, self.columns] = np.arcsinh(moved.clip(-1e100, 1e100))
+        return warped
+
+    def undo(self, warped: np.ndarray) -> np.ndarray:
+        """The inverse of `apply_to_rows`."""
+        if not self.columns:
+            return warped
+        rows = warped.copy()
+        rows[:, self.columns] = self.centres + self.widths * np.sinh(warped[:, self.columns])
         return rows
 
-    def undo(self, estimates: np.ndarray, samples: Observed) -> np.ndarray:
-        """A small error in a log is a large factor, so the training range bounds the `estimates`.
+    def bound(self, estimates: np.ndarray, samples: Array) -> np.ndarray:
+        """Clip warped `estimates` to the training range, as a small error in a log is a large one.
 
-        One of the warped `samples` that lies outside it may be that much further out.
+        If one of the warped `samples` lies outside it, its estimates may be that much further out.
         """
         if not self.columns:
             return estimates
         estimates, ends = estimates.copy(), np.array([self.lowest, self.highest])
-        reach = np.abs(samples.values[:, self.columns] / np.abs(ends).max(axis=0))
-        logs = estimates[:, self.columns].clip(*ends[:, None] * reach.max(1, initial=1)[:, None])
-        estimates[:, self.columns] = self.centres + self.widths * np.sinh(logs)
+        reach = np.abs(samples[:, self.columns] / np.abs(ends).max(axis=0)).max(axis=1, initial=1)
+        estimates[:, self.columns] = estimates[:, self.columns].clip(
+            *ends[:, None] * reach[:, None]
+        )
         return estimates
 
     def spanning(self, rows: Observed) -> "Warp":
-        """With the range of these warped rows."""
-        known = rows.fill(np.nan)[:, self.columns]
+        """The same warp, with the range that it gives these `rows`."""
+        known = self.apply(rows).fill(np.nan)[:, self.columns]
         ends = (tuple(end.reduce(known).tolist()) for end in (np.fmin, np.fmax))
         return Warp(self.columns, self.centres, self.widths, *ends)
 
 
 def fit_warp(rows: Observed) -> Warp:
-    """Bend each feature that a Gaussian then fits far better, as Box and Cox (1964) would choose.
+    """Warp each feature that a Gaussian then fits far better, as Box and Cox (1964) would choose.
 
     The centre is the least, the middle or the largest value. Each distinct value counts once, or a
     feature that is often 0 would always gain.
@@ -79,10 +92,10 @@ def fit_warp(rows: Observed) -> Warp:
             for best, new in (gains, gain), (centres, centre), (widths, width * spans):
                 best[better] = new[better]
     warp = Warp(*(tuple(part[widths > 0].tolist()) for part in (columns, centres, widths)))
-    return warp.spanning(warp.apply(rows))
+    return warp.spanning(rows)
 
 
-def _quantiles(ordered: np.ndarray, shares: list[float]) -> np.ndarray:
-    """Of sorted columns, which end in NaN."""
-    ranks = np.outer(shares, (ordered == ordered).sum(axis=0) - 1)
+def _quantiles(ordered: np.ndarray, fractions: list[float]) -> np.ndarray:
+    """The quantiles of each column of `ordered`, which is sorted and may end in NaN."""
+    ranks = np.outer(fractions, (ordered == ordered).sum(axis=0) - 1)
     return np.take_along_axis(ordered, ranks.astype(int), axis=0)

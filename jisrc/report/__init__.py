@@ -1,1 +1,1 @@
-"""Pictures."""
+"""The pictures and pages that the commands write."""

@@ -1,4 +1,4 @@
-"""Accuracy against the observed share."""
+"""Accuracy against the observed fraction."""
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -11,7 +11,7 @@ def accuracy_curves(table: pd.DataFrame, title: str) -> Figure:
     for method, part in table.groupby("method"):
         scores = 100 * part.groupby("p")["accuracy"].agg(["mean", "std"])
         axis.errorbar(scores.index, *scores.to_numpy().T, marker="o", capsize=2, label=method)
-    axis.set(xlabel="observed share p", ylabel="accuracy, % (mean and deviation)")
+    axis.set(xlabel="observed fraction p", ylabel="accuracy, % (mean and deviation)")
     axis.set_title(title, parse_math=False)
     axis.legend()
     axis.grid(alpha=0.3)

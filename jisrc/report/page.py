@@ -40,8 +40,8 @@ class Neighbour(NamedTuple):
     picture: np.ndarray | None
 
 
-class Doubt(NamedTuple):
-    """A prediction. `truth` is "" if it is not known."""
+class Case(NamedTuple):
+    """A prediction that the page shows. `truth` is "" if it is not known."""
 
     identifier: str
     label: str
@@ -53,7 +53,7 @@ class Doubt(NamedTuple):
 
 
 def report_page(
-    title: str, summary: str, pairs: Counter[tuple[str, str]], doubts: Sequence[Doubt]
+    title: str, summary: str, pairs: Counter[tuple[str, str]], cases: Sequence[Case]
 ) -> str:
     """`pairs` counts each true label, or "", with each predicted one."""
     return f"""<!doctype html>
@@ -63,8 +63,8 @@ def report_page(
 <title>{escape(title)}</title><style>{STYLE}</style></head><body>
 <h1>{escape(title)}</h1><p>{escape(summary)}</p>
 {confusions(pairs)}
-<h2>The {len(doubts)} least certain samples</h2>
-{doubts_table(doubts)}
+<h2>The {len(cases)} least certain samples</h2>
+{cases_table(cases)}
 </body></html>
 """
 
@@ -103,28 +103,25 @@ def confusions(pairs: Counter[tuple[str, str]]) -> str:
     return note + table(["", *names], map(row, names), "matrix")
 
 
-def doubts_table(doubts: Sequence[Doubt]) -> str:
-    labelled, pictured = any(doubt.truth for doubt in doubts), bool(doubts[0].pictures)
+def cases_table(cases: Sequence[Case]) -> str:
+    labelled, pictured = any(case.truth for case in cases), bool(cases[0].pictures)
 
-    def row(doubt: Doubt) -> Iterable[str]:
-        wrong = ' class="wrong"' if doubt.truth not in ("", doubt.label) else ""
-        yield from cells(doubt.identifier)
-        yield f"<td{wrong}>{escape(doubt.label)}</td>"
-        yield from cells(
-            *[doubt.truth] * labelled, f"{doubt.confidence:.0%}", f"{doubt.observed:.0%}"
-        )
+    def row(case: Case) -> Iterable[str]:
+        wrong = ' class="wrong"' if case.truth not in ("", case.label) else ""
+        yield from cells(case.identifier)
+        yield f"<td{wrong}>{escape(case.label)}</td>"
+        yield from cells(*[case.truth] * labelled, f"{case.confidence:.0%}", f"{case.observed:.0%}")
         if pictured:
-            yield f"<td>{''.join(map(figure, doubt.pictures, ['before', 'after']))}</td>"
+            yield f"<td>{''.join(map(figure, case.pictures, ['before', 'after']))}</td>"
         captions = (
-            f"{near.identifier}\n{near.label}, weight {near.weight:.2f}"
-            for near in doubt.neighbours
+            f"{near.identifier}\n{near.label}, weight {near.weight:.2f}" for near in case.neighbours
         )
-        pictures = (near.picture for near in doubt.neighbours)
+        pictures = (near.picture for near in case.neighbours)
         yield f"<td>{''.join(map(figure, pictures, captions))}</td>"
 
     header = ["Sample", "Predicted", *["True"] * labelled, "Confidence", "Observed"]
     header += [*["Missing pixels in blue"] * pictured, "Training rows that explain it"]
-    return table(header, map(row, doubts))
+    return table(header, map(row, cases))
 
 
 def figure(picture: np.ndarray | None, caption: str) -> str:

@@ -14,26 +14,35 @@ from jisrc.lasso.schedule import Schedule, read_schedule
 from jisrc.lasso.solve import DEFAULT_TAU
 from jisrc.lasso.solver import Solver
 from jisrc.tuning import losses
+from jisrc.tuning.holdout import Validation, hold_out
 from jisrc.tuning.losses import LOSSES, Loss
 from jisrc.tuning.objective import Objective
-from jisrc.tuning.validation import Validation, hold_out
+from jisrc.tuning.parameters import documented
 
 # As τ grows the loss flattens and the solver slows. So τ is pushed down as if each factor of e in
-# it cost this share of the loss.
-THRIFT = 0.01
+# it cost this fraction of the loss, which is a rule of thumb.
+TAU_PENALTY = 0.01
 
 
 class Learned(NamedTuple):
-    """The best parameters that learning saw.
+    """The best parameters that `learn` saw.
 
-    Attributes:
-        tau: τ.
-        schedule: The schedule, or None if the solver ran to convergence.
-        temperature: Of the softmax over class residuals, for the classification loss.
-        loss: The validation loss with these parameters.
-        converged_loss: The same with the solver run to convergence. If it is much higher, τ was
-            rewarded for the schedule's stopping early; learn τ with no schedule then.
-        history: The loss and the parameters along the way.
+    Attributes
+    ----------
+    tau : float
+        The weight of the misfit.
+    schedule : Schedule or None
+        The schedule, or None if the solver ran to convergence.
+    temperature : float
+        The temperature of the softmax over the class residuals. Only the classification loss
+        learns it.
+    loss : float
+        The validation loss with these parameters.
+    converged_loss : float
+        The same loss with the solver run to convergence. If it is much higher, τ was rewarded for
+        the schedule's stopping early, and is better learned with no schedule.
+    history : History
+        The loss and the parameters along the way.
     """
 
     tau: float
@@ -44,6 +53,7 @@ class Learned(NamedTuple):
     history: History
 
 
+@documented
 @default_settings()
 def learn(
     validation: Validation | Sequence[Validation],
@@ -61,20 +71,50 @@ def learn(
 ) -> Learned:
     """Lower a validation loss by gradient descent on the logs of τ and of a schedule's settings.
 
-    Args:
-        validation: The folds from `hold_out`, or one or more of the caller's own.
-        loss: "classification", "completion", "optimum" or a function `(codes, batch, model)`.
-        tau: Where τ starts, or stays.
-        schedule: Where the schedule starts, or its number of steps. These steps are unrolled. With
-            None the solver converges, and τ's gradient comes from implicit differentiation.
-        parameters: What to learn: "tau", and "schedule" or single settings such as "rho".
-        solver: Whose steps are unrolled: `ADMM()` by default, or `PaperADMM()`.
-        optimizer: One of optax's, which may have a line search as `optax.lbfgs()` does. The default
-            is Adam, with a cosine decay.
-        iterations: By default 100 with a schedule, and 15 without.
-        batch_size: The samples in each iteration, with a schedule. Without, each has them all.
-        seed: Of the minibatches.
-        progress: Called with the iterations done and their total.
+    Parameters
+    ----------
+    validation : Validation or list of Validation
+        The folds from `hold_out`, or one or more of your own.
+    loss : {"classification", "completion", "optimum"} or callable, default="classification"
+        What to lower: the cross-entropy of a softmax over the class residuals, the squared error on
+        the hidden entries, or the objective's excess over its minimum. A function gets
+        `(codes, batch, model)`, as those in `jisrc.tuning.losses` do.
+    tau : float, default=1000.0
+        Where τ starts, or where it stays if it is not learned.
+    schedule : Schedule, int or None, default=None
+        Where the schedule starts, or its number of steps. These steps are unrolled. With None the
+        solver converges, and τ's gradient comes from implicit differentiation.
+    parameters : collection of str, default=("tau", "schedule")
+        What to learn: "tau", and "schedule" or some of its settings, such as "rho".
+    $solver
+    optimizer : optax.GradientTransformation, default=None
+        It may have a line search, as `optax.lbfgs()` does. By default it is Adam, with a cosine
+        decay of its learning rate.
+    iterations : int, default=None
+        The number of updates. By default it is 100 with a schedule, and 15 without.
+    batch_size : int, default=32
+        With a schedule, the number of samples in each update. Without one, each has them all.
+    $seed
+    $progress
+
+    Returns
+    -------
+    Learned
+        The parameters that had the lowest loss, and the history.
+
+    References
+    ----------
+    Bertrand et al. (2020) for the implicit gradient, and Gregor and LeCun (2010) for unrolling.
+
+    Examples
+    --------
+    >>> from jisrc import tuning
+    >>> generator, labels = np.random.default_rng(0), np.arange(50) % 5
+    >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
+    >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    >>> learned = tuning.learn(tuning.hold_out(rows, labels, p=0.6), iterations=3)
+    >>> bool(learned.loss < learned.history.loss[0] < np.log(5))  # the loss of a blind guess
+    True
     """
     check_number("tau", tau)
     check_count("batch_size", batch_size)
@@ -106,13 +146,13 @@ def learn(
     def nearby(values: Parameters) -> Any:
         if schedule is not None:
             return current["minibatch"](values, fixed)
-        value, slopes = objective.converged(values, fixed, gradient=True)
-        if "tau" not in slopes:
-            return value, slopes
-        slopes["tau"] += THRIFT * abs(value) / values["tau"]
+        value, gradients = objective.converged(values, fixed, gradient=True)
+        if "tau" not in gradients:
+            return value, gradients
+        gradients["tau"] += TAU_PENALTY * abs(value) / values["tau"]
         # With this factor, which is 1 where the iteration starts, that is the value's gradient.
-        factor = (values["tau"] / current["tau"]) ** (THRIFT * np.sign(value))
-        return factor * value, {name: factor * slope for name, slope in slopes.items()}
+        factor = (values["tau"] / current["tau"]) ** (TAU_PENALTY * np.sign(value))
+        return factor * value, {name: factor * each for name, each in gradients.items()}
 
     best, history = descend(
         {name: start[name] for name in free},
@@ -132,6 +172,7 @@ def learn(
     )
 
 
+@documented
 def learn_schedule(
     dictionary: Any,
     samples: Any,
@@ -140,9 +181,39 @@ def learn_schedule(
     steps: int = 8,
     **options: Any,
 ) -> Schedule:
-    """The schedule of `steps` steps that brings samples like these nearest to their optimum.
+    """Learn the few ADMM steps that bring samples like these nearest to their optimum.
 
-    The samples must not be atoms of the dictionary. `options` are those of `learn`.
+    Parameters
+    ----------
+    $dictionary
+    samples : array of shape (n_samples, n_features)
+        Samples like those to be coded later, with NaN for missing. They must not be atoms.
+    mask : boolean array of shape (n_samples, n_features), default=None
+        True where an entry is observed. By default every entry that is not NaN is observed.
+    $tau
+    steps : int, default=8
+        The number of steps in the schedule.
+    $learn_options
+
+    Returns
+    -------
+    Schedule
+        The settings of each step, for `solve` or `unroll`. Its `history` has the losses.
+
+    References
+    ----------
+    Gregor and LeCun (2010).
+
+    Examples
+    --------
+    >>> from jisrc import tuning
+    >>> generator, labels = np.random.default_rng(0), np.arange(50) % 5
+    >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
+    >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    >>> atoms, samples, mask = rows[:40], rows[40:48], generator.random((8, 20)) < 0.7
+    >>> schedule = tuning.learn_schedule(atoms, samples, mask, tau=50, steps=2, iterations=10)
+    >>> schedule.steps, bool(schedule.history.loss[-1] < schedule.history.loss[0])
+    (2, True)
     """
     options = {"parameters": "schedule"} | options
     learned = learn(
@@ -152,6 +223,7 @@ def learn_schedule(
     return dataclasses.replace(learned.schedule, history=learned.history)
 
 
+@documented
 def learn_tau(
     rows: Any,
     labels: Any = None,
@@ -160,27 +232,53 @@ def learn_tau(
     seed: int = 0,
     **options: Any,
 ) -> Learned:
-    """τ for samples with the share `p` observed, from complete training `rows` alone.
+    """Learn τ for samples with a given fraction of observed entries, from training rows alone.
 
-    With `labels` it is learned for classification, else for completion. `options` are those of
-    `learn`.
+    It is `learn(hold_out(rows, labels, p))`, for classification if there are `labels`, and else for
+    completion.
+
+    Parameters
+    ----------
+    $training
+    $seed
+    $learn_options
+
+    Returns
+    -------
+    Learned
+        `tau` is the value that had the lowest validation loss.
+
+    References
+    ----------
+    Bertrand et al. (2020).
+
+    Examples
+    --------
+    These rows are noisy, so they call for far less than the default τ of 1000.
+
+    >>> from jisrc import tuning
+    >>> generator, labels = np.random.default_rng(0), np.arange(50) % 5
+    >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
+    >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    >>> tuning.learn_tau(rows, labels, p=0.6, iterations=3).tau < 100
+    True
     """
     options = {"loss": "completion" if labels is None else "classification"} | options
     return learn(hold_out(rows, labels, p, seed=seed), seed=seed, **options)
 
 
 def starting_point(
-    objective: Objective, tau: float, schedule: Schedule | int | None, moves: bool
+    objective: Objective, tau: float, schedule: Schedule | int | None, learns_tau: bool
 ) -> Parameters:
-    """Every parameter's first value. `moves` says whether τ is to be learned."""
-    least = objective.least_tau() if moves else 0.0
+    """Every parameter's first value."""
+    least = objective.least_tau() if learns_tau else 0.0
     start: Parameters = {"tau": np.float64(max(tau, least)), "temperature": np.float64(1)}
     if objective.loss is losses.classification or least:
         start, loss = objective.at_best_temperature(start["tau"])
-    # Far out, gradients are dear and say little, so τ first comes down in decades while that pays.
+    # Gradients at a huge τ are costly and say little, so it comes down in decades while that pays.
     while least and start["tau"] > 1000 * least:
         lower, lower_loss = objective.at_best_temperature(start["tau"] / 10)
-        if not lower_loss < loss + THRIFT * np.log(10) * abs(loss):
+        if not lower_loss < loss + TAU_PENALTY * np.log(10) * abs(loss):
             break
         start, loss = lower, lower_loss
     if schedule is None:
@@ -215,13 +313,16 @@ def free_names(names: set[str], start: Parameters) -> set[str]:
 def default_optimizer(
     names: set[str], iterations: int, exact: bool
 ) -> optax.GradientTransformation:
-    """Adam, at a rate for each parameter. On `exact` gradients it forgets sooner and is bolder."""
+    """Adam, with a learning rate for each parameter. The numbers are rules of thumb.
+
+    `exact` gradients have no minibatch noise, so they get larger rates and less momentum.
+    """
     rates = {"tau": 0.3, "temperature": 0.1, "rho": 0.2, "relaxation": 0.02}
     rates = {"tau": 1.2, "temperature": 0.3} if exact else rates
-    memory = (0.4, 0.7) if exact else (0.8, 0.95)
+    decays = (0.4, 0.7) if exact else (0.8, 0.95)
     adams = {
         name: optax.adam(
-            optax.cosine_decay_schedule(rates.get(name, 0.04), iterations, 0.05), *memory
+            optax.cosine_decay_schedule(rates.get(name, 0.04), iterations, 0.05), *decays
         )
         for name in names
     }

@@ -16,11 +16,11 @@ from jisrc.lasso.derivative import as_optimum
 from jisrc.lasso.dictionary import prepare
 from jisrc.lasso.solve import choose_solver, observe_for, on_device, pose, solve
 from jisrc.lasso.solver import Solver
-from jisrc.recognition.classes import read_labels
+from jisrc.prediction.labels import read_labels
 from jisrc.tuning import losses
+from jisrc.tuning.holdout import Validation
 from jisrc.tuning.losses import Batch, Loss, Model
 from jisrc.tuning.unrolling import unrolled
-from jisrc.tuning.validation import Validation
 
 
 class Objective:
@@ -105,27 +105,25 @@ class Fold:
             minimum = np.abs(best.codes).sum(axis=1) + tau * (best.noise**2).sum(axis=1)
         self.rows = jax.device_put((problems, Batch(problems.sample, hidden, labels, minimum)))
 
-    def _read_classes(self, validation: Validation) -> tuple[Any, Array]:
+    def _read_classes(self, validation: Validation) -> tuple[tuple | None, np.ndarray | None]:
         if validation.labels is None or validation.atom_labels is None:
             if self.loss is losses.classification:
                 raise ValueError(
                     "the classification loss needs labels for the atoms and the samples"
                 )
             return None, None
-        classes, labels = (
-            read_labels(validation.atom_labels, self.atoms),
-            np.asarray(validation.labels),
-        )
+        classes = read_labels(validation.atom_labels, self.atoms)
+        labels = np.asarray(validation.labels)
         check_shape("labels", labels, [self.observed.mask.shape[:1]], "each sample needs one")
         if not np.isin(labels, classes.names).all():
             raise ValueError("labels has a class that no atom has")
-        return classes.blocks(), np.searchsorted(classes.names, labels)
+        return classes.strata.blocks(), np.searchsorted(classes.names, labels)
 
     def optimal_codes(self, tau: float) -> Array:
         return solve(self.dictionary, *self.observed, tau).codes
 
     def entropies(self, tau: float, temperatures: Array) -> Array:
-        model = Model(self.atoms, self.blocks, tau, None)
+        model = Model(self.atoms, self.blocks, tau, 1.0)
         return _entropies(self.optimal_codes(tau), self.rows[1], model, temperatures)
 
     def converged(self, learned: Parameters, fixed: Parameters, gradient: bool) -> Any:
@@ -160,8 +158,8 @@ def _converged_loss(
     batch: Batch,
     codes: Array,
 ) -> Array:
-    tau, temperature = map((fixed | learned).get, ("tau", "temperature"))
-    model = Model(atoms, blocks, tau, temperature)
+    settings = fixed | learned
+    model = Model(atoms, blocks, settings["tau"], settings["temperature"])
     penalty = jnp.full(len(codes), 0.5 / model.tau, atoms.dtype)
 
     def optimum(atoms: Array, rows: tuple) -> Array:

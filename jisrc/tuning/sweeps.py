@@ -1,4 +1,4 @@
-"""Accuracy and completion error against the observed share p, over random splits and masks."""
+"""Accuracy and completion error against the observed fraction p, over random splits and masks."""
 
 import functools
 import os
@@ -19,9 +19,10 @@ from jisrc.features.scaling import estimated_norms
 from jisrc.lasso.dictionary import complete_rows, prepare
 from jisrc.lasso.solve import DEFAULT_TAU, choose_solver, pose
 from jisrc.lasso.solver import Solver
-from jisrc.recognition.baselines import nearest_atoms
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.classify import classify
+from jisrc.prediction.baselines import nearest_atoms
+from jisrc.prediction.classify import classify
+from jisrc.prediction.labels import read_labels
+from jisrc.tuning.parameters import documented
 from jisrc.validation.masks import check_fractions
 from jisrc.validation.splits import split_by_class
 
@@ -29,13 +30,14 @@ if TYPE_CHECKING:
     import pandas as pd
 
 METHODS = ("ISRC", "SRC", "NN")
-SHARES = tuple(tenths / 10 for tenths in range(1, 11))
+FRACTIONS = tuple(tenths / 10 for tenths in range(1, 11))
 
 
+@documented
 def sweep(
     rows: Any,
     labels: Any,
-    p: float | Sequence[float] = SHARES,
+    p: float | Sequence[float] = FRACTIONS,
     *,
     repeats: int = 10,
     tau: float = DEFAULT_TAU,
@@ -47,25 +49,57 @@ def sweep(
     progress: Callable[[int, int], Any] | None = None,
     checkpoint: str | os.PathLike | None = None,
 ) -> "pd.DataFrame":
-    """Split complete labelled `rows`, hide entries of the test rows, and score each method.
+    """Measure ISRC and its baselines as more and more entries of the test rows are hidden.
 
-    One compiled program runs every p and every repeat, under `vmap`, a chunk at a time.
+    This is the paper's experiment. Each repeat splits the rows at random. One compiled program runs
+    every p and every repeat under `vmap`, a chunk at a time, in float32.
 
-    Args:
-        p: The probabilities that an entry is observed. Within a repeat the masks are nested.
-        repeats: How many random splits.
-        tau: For rows of unit norm, to which all rows are scaled.
-        methods: Some of "ISRC", "SRC" (zero-filled) and "NN" (nearest neighbour).
-        train_share: The share of each class that becomes atoms.
-        solver: As in `solve`.
-        paper_scaling: Scale a test row by its true norm, as the paper does. That looks at hidden
-            entries, so by default its norm is estimated from the observed ones.
-        progress: Called with the chunks done and their total.
-        checkpoint: A file that keeps finished chunks. The same call goes on from them.
+    Parameters
+    ----------
+    rows : array of shape (n_rows, n_features)
+        Complete rows. Each is scaled to unit norm.
+    labels : array of shape (n_rows,)
+        The label of each row.
+    p : float or sequence of float, default=(0.1, 0.2, ..., 1.0)
+        The probabilities that an entry is observed. Within a repeat the masks are nested.
+    repeats : int, default=10
+        The number of random splits.
+    $tau
+    methods : sequence of str, default=("ISRC", "SRC", "NN")
+        Some of `classify`, `zero_filled_src` and `nearest_neighbour`, under these names.
+    train_share : float, default=0.5
+        The fraction of each class that becomes atoms.
+    solver : ADMM, PaperADMM or TwoBlockADMM, default=None
+        A solver in place of the default one, as in `solve`.
+    paper_scaling : bool, default=False
+        Whether to scale a test row by its true norm, as the paper does. That looks at hidden
+        entries, so by default the norm is estimated from the observed ones.
+    $seed
+    $progress
+    checkpoint : str or path-like, default=None
+        A file that keeps the finished chunks. The same call resumes from it.
 
-    Returns:
-        One row for each method, p and repeat, with `accuracy`, `completion_error` (the norm of the
-        error on hidden entries over their norm) and `converged` (the share of certified codes).
+    Returns
+    -------
+    DataFrame
+        A row for each "method", "p" and "repeat". "accuracy" is the fraction of right labels,
+        "completion_error" is the norm of the error on the hidden entries over their norm, and
+        "converged" is the fraction of the codes that are certified.
+
+    References
+    ----------
+    Shi, Zheng and Yang (2015).
+
+    Examples
+    --------
+    >>> from jisrc import tuning
+    >>> generator, labels = np.random.default_rng(0), np.arange(50) % 5
+    >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
+    >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    >>> table = tuning.sweep(rows, labels, p=[0.1, 1.0], repeats=2, methods=["NN"])
+    >>> few_entries, all_entries = table.groupby("p")["accuracy"].mean()
+    >>> few_entries < 0.6 < all_entries
+    True
     """
     import pandas as pd  # slow to import, and learning does not need it
 
@@ -76,11 +110,15 @@ def sweep(
         raise ValueError(f"methods must be some of {', '.join(METHODS)}, got {methods}")
     if not 0 < train_share < 1:
         raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
-    rows, shares, generator = complete_rows(rows), check_fractions(p), np.random.default_rng(seed)
-    probe = observe(rows[:1], np.full(rows.shape[1], shares.min() == 1))
+    rows, fractions, generator = (
+        complete_rows(rows),
+        check_fractions(p),
+        np.random.default_rng(seed),
+    )
+    probe = observe(rows[:1], np.full(rows.shape[1], fractions.min() == 1))
     choose_solver(solver).check(pose(prepare(rows[:1]), probe, tau, 0, 1))
     # In this order each split has the same labels in the same places.
-    of_row = read_labels(labels, rows).of_atom
+    of_row = read_labels(labels, rows).strata.of_row
     order = np.argsort(of_row, kind="stable")
     rows, of_row = (rows / estimated_norms(observe(rows)))[order], of_row[order]
     splits = [split_by_class(of_row, train_share, generator) for _ in range(repeats)]
@@ -90,8 +128,8 @@ def sweep(
 
     # A unit of work is one repeat with as many p as fit in a chunk.
     numbers = test.shape[1] * max(train.shape[1], rows.shape[1])
-    groups = -(-len(shares) // chunk_size(2**30, numbers))
-    grouped = np.resize(shares, (groups, -(-len(shares) // groups)))
+    groups = -(-len(fractions) // chunk_size(2**30, numbers))
+    grouped = np.resize(fractions, (groups, -(-len(fractions) // groups)))
     seeds = generator.integers(2**31, size=repeats, dtype=np.int32)
     units = (
         *(np.repeat(part, groups, axis=0) for part in (train, test, seeds)),
@@ -100,7 +138,7 @@ def sweep(
     total = repeats * groups
     size = min(chunk_size(total, numbers * grouped.shape[1]), -(-total // 2))
     trials = _trials(methods, paper_scaling, tuple(of_row[train[0]]), tuple(of_row[test[0]]))
-    job = rows, of_row, shares, seeds, methods, float(tau), train_share, solver, paper_scaling
+    job = rows, of_row, fractions, seeds, methods, float(tau), train_share, solver, paper_scaling
     saved = Checkpoint(checkpoint, (total, grouped.shape[1], len(methods), 3), *job)
     with eagerly(np.float32):
         function = functools.partial(
@@ -109,14 +147,15 @@ def sweep(
 
     def store(part: np.ndarray, scores: np.ndarray) -> None:
         saved.keep(part, scores)
-        for left in range(len(part), 0, -1) if progress else ():
-            progress(saved.done.sum() + 1 - left, total)  # type: ignore[misc]
+        if progress:
+            for left in range(len(part), 0, -1):
+                progress(saved.done.sum() + 1 - left, total)
 
     for_each_chunk(function, units, np.flatnonzero(~saved.done), size, np.float32, store)
     scores = saved.results
-    kept = scores.reshape(repeats, -1, len(methods), 3)[:, : len(shares)].transpose(2, 1, 0, 3)
+    kept = scores.reshape(repeats, -1, len(methods), 3)[:, : len(fractions)].transpose(2, 1, 0, 3)
     index = pd.MultiIndex.from_product(
-        [methods, shares, range(repeats)], names=["method", "p", "repeat"]
+        [methods, fractions, range(repeats)], names=["method", "p", "repeat"]
     )
     return pd.DataFrame(
         kept.reshape(-1, 3), index, ["accuracy", "completion_error", "converged"]
@@ -136,10 +175,10 @@ def _trials(
         train: Array,
         test: Array,
         seed: Array,
-        share: Array,
+        fraction: Array,
     ) -> Array:
         atoms, truth = rows[train], rows[test]
-        observed = observe(truth, jax.random.uniform(jax.random.key(seed), truth.shape) < share)
+        observed = observe(truth, jax.random.uniform(jax.random.key(seed), truth.shape) < fraction)
         if not paper_scaling:
             norms = estimated_norms(observed)
             truth, observed = truth / norms, Observed(observed.values / norms, observed.mask)

@@ -27,8 +27,10 @@ from jisrc.lasso.solve import (
     present,
 )
 from jisrc.lasso.solver import Solver
+from jisrc.tuning.parameters import documented
 
 
+@documented
 @default_settings()
 def unroll(
     dictionary: Any,
@@ -40,11 +42,42 @@ def unroll(
     solver: Solver | None = None,
     tol: Any = DEFAULT_TOL,
 ) -> Solution:
-    """Take exactly the steps of `schedule`, with `solver`: `ADMM()` by default, or `PaperADMM()`.
+    """Take exactly the ADMM steps of a schedule, whether or not they converge.
 
-    The arguments and the result are those of `solve`, and `gap` says how near the steps came.
     Gradients reach τ, the schedule, the samples and the atoms through the steps themselves. Only
-    the state between steps is stored for them; the rest is computed again.
+    the state between steps is stored for them, and the rest is computed again.
+
+    Parameters
+    ----------
+    $dictionary
+    $samples
+    $tau
+    schedule : Schedule
+        The settings of each step.
+    $solver
+    tol : float, default=1e-05
+        The relative duality gap under which a sample is reported as converged.
+
+    Returns
+    -------
+    Solution
+        As from `solve`. Its `gap` says how near the steps came to the optimum.
+
+    References
+    ----------
+    Gregor and LeCun (2010).
+
+    Examples
+    --------
+    >>> from jisrc import tuning
+    >>> generator, labels = np.random.default_rng(0), np.arange(50) % 5
+    >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
+    >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    >>> atoms, samples, mask = rows[:40], rows[40:48], generator.random((8, 20)) < 0.7
+    >>> schedule = tuning.Schedule.constant(0.1, steps=2)
+    >>> rough = tuning.unroll(atoms, samples, mask, tau=50, schedule=schedule)
+    >>> rough.codes.shape, rough.steps.tolist()
+    ((8, 40), [2, 2, 2, 2, 2, 2, 2, 2])
     """
     dictionary, solver = prepare(dictionary), choose_solver(solver)
     observed, settings = observe_for(dictionary, samples, mask), read_schedule(schedule)

@@ -1,14 +1,43 @@
 """Cross-validation, in which each row is held out once."""
 
 import warnings
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import check_consistent_length
 
+from jisrc.validation.masks import Masks
 from jisrc.validation.splits import Split
+
+# It is called with the work that is done and the total.
+Progress = Callable[[int, int], Any]
+
+# A search trains on at most so many rows of a fold, so that it takes no longer on a large table.
+MOST_TRAINING_ROWS = 4096
+
+
+class Plan(NamedTuple):
+    """How a search validates, where it gets its random numbers, and to whom it reports."""
+
+    splits: list[Split]
+    masks: Masks
+    generator: np.random.Generator
+    progress: Progress
+
+
+def plan_search(
+    labels: np.ndarray, groups: Any, cv: Any, masks: Masks, seed: int, progress: Progress | None
+) -> Plan:
+    """A plan with the splits of `k_folds`, whose training rows are thinned if they are many."""
+    generator = np.random.default_rng(seed)
+    splits = [
+        Split(np.sort(generator.permutation(train)[:MOST_TRAINING_ROWS]), test)
+        for train, test in k_folds(labels, groups, cv, generator)
+    ]
+    return Plan(splits, masks, generator, progress or (lambda *_: None))
 
 
 def k_folds(

@@ -222,7 +222,7 @@ def test_a_pickle_inside_is_not_run(tmp_path):
 
 def test_a_flipped_bit_in_the_rows_is_noticed(tmp_path):
     raw = bytearray((RELEASED / "classifier.jisrc").read_bytes())
-    raw[raw.index(load(RELEASED / "classifier.jisrc").model_.rows[0, 0].tobytes())] ^= 1
+    raw[raw.index(b"NUMPY") + 128] ^= 1  # past the first array's header
     (tmp_path / "a").write_bytes(raw)
     with pytest.raises(ValueError, match="damaged"):
         load(tmp_path / "a")

@@ -25,7 +25,7 @@ def test_long_tails_become_nearly_gaussian_in_any_units_and_come_back(seed, unit
     warped = warp.apply(rows)
     for values, seen in zip(warped.values.T[:3], rows.mask.T, strict=False):
         assert abs(stats.pearsonr(values[seen], normal[seen]).statistic) > 0.96
-    back = rows.restrict(warp.undo(warped.values, warped))
+    back = rows.restrict(warp.undo(warp.bound(warped.values, warped.values)))
     np.testing.assert_allclose(back, rows.values, rtol=1e-9, atol=1e-9 * unit)
 
 
@@ -48,15 +48,16 @@ def test_a_classifier_is_as_good_without_the_logs_and_is_saved_so(tmp_path):
 def test_filled_values_stay_positive_and_near_by_their_ratio():
     filled, hidden = ISRCImputer().fit(ROWS).transform(HOLED), np.isnan(HOLED)
     np.testing.assert_array_equal(filled[~hidden], TRUTH[~hidden])
-    bent = hidden & np.isin(np.arange(ROWS.shape[1]), fit_warp(observe(ROWS)).columns)
-    assert bent.sum() > 0.8 * hidden.sum()
-    assert np.log(filled[bent] / TRUTH[bent]).std() < 0.7 * np.log(TRUTH[bent]).std()
+    warped = hidden & np.isin(np.arange(ROWS.shape[1]), fit_warp(observe(ROWS)).columns)
+    assert warped.sum() > 0.8 * hidden.sum()
+    assert np.log(filled[warped] / TRUTH[warped]).std() < 0.7 * np.log(TRUTH[warped]).std()
 
 
 def test_the_training_range_bounds_a_guess_unless_the_sample_lies_outside():
     warp, top = fit_warp(observe(ROWS)), ROWS.max(axis=0)
     samples = warp.apply(observe([0.5 * top, 3 * top]))
-    inside, outside = (warp.undo(samples.values + np.c_[[9, 0]], samples) / top)[:, warp.columns]
+    guesses = warp.undo(warp.bound(samples.values + np.c_[[9, 0]], samples.values))
+    inside, outside = (guesses / top)[:, warp.columns]
     np.testing.assert_allclose([inside, outside / 3], 1)
 
 

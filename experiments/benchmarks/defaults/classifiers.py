@@ -4,7 +4,8 @@ import functools
 
 from experiments.benchmarks.defaults.cases import fill_score, label_score
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV
-from jisrc.recognition.atoms import MAKERS, REPAIRS
+from jisrc.imputation.filling import REPAIRS
+from jisrc.prediction.prototypes import PROTOTYPES
 
 OPTIONS = [
     *({"loss": loss} for loss in ("absolute", "huber")),
@@ -14,8 +15,8 @@ OPTIONS = [
     {"kernel": "rbf", "n_landmarks": 30},
     {"coder": "omp"},
     *({"decision": rule} for rule in ("sum", "ratio")),
-    *({"atoms": kind} for kind in MAKERS),
-    *({"repair": kind} for kind in REPAIRS),
+    *({"atoms": kind} for kind in PROTOTYPES),
+    *({"repair": kind} for kind in REPAIRS if kind != "gaussian"),
 ]
 
 

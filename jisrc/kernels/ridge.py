@@ -17,9 +17,9 @@ from jisrc.core.compilation import compiled
 from jisrc.core.linalg import matvec, safe_ratio, shifted_inverse
 from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed
-from jisrc.recognition.decision import Limits
+from jisrc.kernels.coder import Limits
 
-# The preconditioner inverts so many of the factors exactly, for each mask.
+# The preconditioner inverts so many of the factors exactly for each mask. It is a rule of thumb.
 LEADING = 64
 
 
@@ -27,10 +27,10 @@ class Covariance(NamedTuple):
     """Σ = factorsᵀ factors, largest first, plus `blocks` along the diagonal, if there are any."""
 
     factors: Array
-    blocks: Array
+    blocks: Array | None
     noise: Array
 
-    def times(self, vector: Array) -> Array:
+    def times(self, vector: Array) -> jax.Array:
         product = matvec(self.factors, vector) @ self.factors
         if self.blocks is None:
             return product
@@ -71,18 +71,18 @@ def _condition(
         return shifted_inverse((leading * mask / diagonal) @ leading.T, 1)
 
     def solve(sample: Observed, core: Array) -> Conditioned:
-        def turn(weights: Array, residual: Array, last: State) -> State:
-            eased = residual / diagonal
-            eased -= sample.restrict((core @ matvec(leading, eased)) @ leading) / diagonal
-            progress = residual @ eased
-            direction = eased + safe_ratio(progress, last.progress) * last.direction
+        def conjugate(weights: Array, residual: Array, last: State) -> State:
+            solved = residual / diagonal
+            solved -= sample.restrict((core @ matvec(leading, solved)) @ leading) / diagonal
+            progress = residual @ solved
+            direction = solved + safe_ratio(progress, last.progress) * last.direction
             return State(weights, residual, direction, progress)
 
         def step(state: State) -> State:
             image = sample.restrict(covariance.times(state.direction))
             image += covariance.noise * state.direction
             length = safe_ratio(state.progress, state.direction @ image)
-            return turn(
+            return conjugate(
                 state.weights + length * state.direction, state.residual - length * image, state
             )
 
@@ -95,10 +95,9 @@ def _condition(
         size = jnp.abs(sample.values).max()
         sample = sample._replace(values=sample.values / jnp.where(size > 0, size, 1))
         zero = jnp.zeros_like(diagonal)
-        start = turn(zero, sample.values, State(zero, zero, zero, zero[0]))
-        weights = iterate(step, start, lambda state: gap(*state[:2]) > tol / 2, max_steps)[
-            0
-        ].weights
+        start = conjugate(zero, sample.values, State(zero, zero, zero, zero[0]))
+        last, _ = iterate(step, start, lambda state: gap(*state[:2]) > tol / 2, max_steps)
+        weights = last.weights
         fit = covariance.times(weights)
         residual = sample.restrict(sample.values - fit) - covariance.noise * weights
         return Conditioned(size * weights, size * fit, gap(weights, residual))

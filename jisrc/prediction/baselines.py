@@ -12,16 +12,39 @@ from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
 from jisrc.lasso.dictionary import prepare
 from jisrc.lasso.solve import DEFAULT_TAU, observe_for
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.classify import Classification, classify
+from jisrc.prediction.classify import Classification, classify
+from jisrc.prediction.labels import read_labels
+from jisrc.prediction.parameters import documented
 
 
+@documented
 @default_settings()
 def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = None) -> Array:
-    """The label of the atom that is nearest to each sample on the sample's observed entries.
+    """Give each sample the label of the atom that is nearest to it on its observed entries.
 
     A sample with nothing observed gets the class with the most atoms. So does a traced sample with
     an observed infinity, which cannot be refused.
+
+    Parameters
+    ----------
+    $dictionary
+    $labels
+    $samples
+
+    Returns
+    -------
+    array of shape (n_samples,)
+        The labels, or one label for a single sample.
+
+    References
+    ----------
+    Cover and Hart (1967). Shi, Zheng and Yang (2015) use it as a baseline.
+
+    Examples
+    --------
+    >>> import jisrc
+    >>> print(jisrc.nearest_neighbour(np.eye(3), ["a", "b", "c"], [np.nan, 0.1, 0.8]))
+    c
     """
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
@@ -33,7 +56,9 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     )
     xp = namespace(nearest)
     usable = observed.mask.any(axis=-1) & xp.isfinite(observed.values).all(axis=-1)
-    index = xp.where(usable, xp.asarray(classes.of_atom)[nearest], classes.sizes.argmax())
+    index = xp.where(
+        usable, xp.asarray(classes.strata.of_row)[nearest], classes.strata.sizes.argmax()
+    )
     return classes.name(index)
 
 
@@ -48,6 +73,7 @@ def nearest_on_host(atoms: Array, samples: Observed) -> Array:
 nearest_atoms = compiled(nearest_on_host)
 
 
+@documented
 @default_settings()
 def zero_filled_src(
     dictionary: Any,
@@ -57,7 +83,38 @@ def zero_filled_src(
     tau: Any = DEFAULT_TAU,
     **options: Any,
 ) -> Classification:
-    """SRC as the paper runs it: hidden entries become zeros, which are then taken as observed."""
+    """Classify by plain SRC, after the missing entries have been set to zero.
+
+    The zeros are taken for data, so this shows how much `classify` gains by leaving them out.
+
+    Parameters
+    ----------
+    $dictionary
+    $labels
+    $samples
+    tau : float or array of shape (n_samples,), default=1000.0
+        The weight of the misfit against the code's L1 norm. The default suits rows of unit norm.
+    $solve_options
+
+    Returns
+    -------
+    Classification
+        As from `classify`, for samples in which every entry counts as observed.
+
+    References
+    ----------
+    Wright, Yang, Ganesh, Sastry and Ma (2009). Shi, Zheng and Yang (2015) use it as a baseline.
+
+    Examples
+    --------
+    The sample is the first atom with a hole, but a zero in that hole makes it like the second.
+
+    >>> import jisrc
+    >>> atoms = np.array([[1.0, 1.0, 0.0], [0.0, 0.9, 0.1], [0.0, 0.0, 1.0]])
+    >>> task = atoms, ["a", "b", "b"], [np.nan, 1.0, 0.0]
+    >>> print(jisrc.zero_filled_src(*task).labels, jisrc.classify(*task).labels)
+    b a
+    """
     dictionary = prepare(dictionary)
     return classify(
         dictionary, labels, observe_for(dictionary, samples, mask).values, None, tau, **options

@@ -1,22 +1,23 @@
-"""A covariance for completing rows, which few rows and many features do not starve.
+"""A covariance for completing rows, which works even with few rows and many features.
 
-A sample covariance has no more directions than rows, so what lies outside them is lost. Here a
-share `taper` of it is multiplied, entry by entry, by the fourth power of the correlations. That
+A sample covariance has no more directions than rows, so what lies outside them is lost. Here the
+fraction `taper` of it is multiplied, entry by entry, by the fourth power of the correlations. That
 product is a covariance too, of far higher rank, and it keeps just the ties between features that go
 closely together, such as neighbouring pixels.
 """
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.compilation import place
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded, room_for
-from jisrc.recognition.decision import Limits
-from jisrc.recognition.ridge import LEADING, Covariance, condition
+from jisrc.kernels.coder import Limits
+from jisrc.kernels.ridge import LEADING, Covariance, condition
 
-# The product is kept within blocks of related features: whole up to so many entries, and else in
-# blocks that have no more in all, or at most this many features each.
+# The product is kept only within blocks of related features. The blocks have so many entries in
+# all, but are not cut down further once they have so many features. Both are rules of thumb.
 MOST_ENTRIES, LEAST_BLOCK = 2**20, 256
 
 
@@ -49,11 +50,12 @@ class Gaussian:
         self.tapered = whole * np.square(np.square(correlations))
         self._last: tuple[tuple[float, float], Covariance] | None = None
 
-    def arrange(self, matrix: np.ndarray) -> np.ndarray:
-        return padded(matrix, len(matrix), len(self.centre) + 1)[:, self.order]
+    def arrange(self, matrix: Array) -> np.ndarray:
+        """The columns in the order of the blocks."""
+        return padded(np.asarray(matrix), len(matrix), len(self.centre) + 1)[:, self.order]
 
     def covariance(self, taper: float, noise: float) -> Covariance:
-        """`noise` is a share of each feature's variance, drawn halfway towards their mean."""
+        """`noise` is a fraction of each feature's variance, drawn halfway towards their mean."""
         last = self._last
         if last is None or last[0] != (taper, noise):
             typical = np.linalg.norm(self.spreads) / len(self.centre) ** 0.5 or 1.0
@@ -71,7 +73,7 @@ class Gaussian:
         """The conditional mean of all entries less their noise, and each solve's duality gap."""
         arranged = Observed(*map(self.arrange, deviations))
         _, fit, gap = condition(self.covariance(taper, noise), arranged, limits)
-        return fit[:, self.back], gap
+        return np.asarray(fit)[:, self.back], np.asarray(gap)
 
 
 def related_features(units: np.ndarray, most: int) -> list[np.ndarray]:

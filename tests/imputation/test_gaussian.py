@@ -1,30 +1,16 @@
-"""Ridge coding and the Gaussian conditional mean, against direct solves."""
+"""The Gaussian conditional mean, against direct solves."""
 
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.linear_model import Ridge
 
 from jisrc.core.observed import observe
-from jisrc.recognition import gaussian
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.completion import fill_training_rows
-from jisrc.recognition.decision import Limits
-from jisrc.recognition.linear import LinearCoder
+from jisrc.imputation import gaussian
+from jisrc.imputation.filling import by_gaussian
+from jisrc.kernels.coder import Limits
 from tests.reference import make_table
 
 EXACT = Limits(tol=1e-18)
-
-
-def test_ridge_codes_match_scikit_learn():
-    table = make_table()
-    coder = LinearCoder(table.rows, read_labels(table.labels, table.rows), True)
-    samples = observe(table.holed[:8])
-    coded = coder.code(samples, 100.0, EXACT, sparse=False)
-    for values, seen, codes in zip(samples.values, samples.mask, coded.codes, strict=True):
-        target = values[seen] / np.linalg.norm(values) * seen.mean() ** 0.5
-        peer = Ridge(1 / 100, fit_intercept=False).fit(coder.atoms[:, seen].T, target)
-        np.testing.assert_allclose(codes, peer.coef_, atol=1e-8)
 
 
 def conditional_mean(rows, sample, taper, noise, together=1):
@@ -58,7 +44,7 @@ def test_blocks_find_shuffled_groups_of_related_features(monkeypatch):
 
 def test_training_rows_are_filled_far_better_than_by_means():
     table = make_table(noise=0.05)
-    filled, hidden = fill_training_rows(observe(table.holed)), np.isnan(table.holed)
+    filled, hidden = by_gaussian(observe(table.holed)).rows, np.isnan(table.holed)
     np.testing.assert_array_equal(filled[~hidden], table.truth[~hidden])
     misses = [(guess - table.truth)[hidden].std() for guess in (filled, table.truth.mean(axis=0))]
     assert misses[0] < 0.45 * misses[1]

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from sklearn.metrics.pairwise import nan_euclidean_distances
 
 import jisrc
-from jisrc.recognition.classes import read_labels
+from jisrc.prediction.labels import read_labels
 from tests.reference import assert_certified, make_problem
 
 ATOMS, SAMPLES, MASK = make_problem()
@@ -17,11 +17,11 @@ def test_the_rule_and_the_concentration_index_follow_their_definitions():
     result = jisrc.classify(ATOMS, LABELS, SAMPLES, MASK, 50.0)
     parts = np.stack([result.solution.codes * (name == LABELS) for name in result.classes])
     residuals = np.linalg.norm(MASK * (SAMPLES - parts @ ATOMS), axis=-1).T
-    shares = np.abs(parts).sum(-1).max(0) / np.abs(result.solution.codes).sum(-1)
+    largest = np.abs(parts).sum(-1).max(0) / np.abs(result.solution.codes).sum(-1)
     assert result.classes.tolist() == ["ant", "bee", "cat", "doe"]
     np.testing.assert_allclose(result.residuals, residuals)
     np.testing.assert_array_equal(result.labels, result.classes[residuals.argmin(1)])
-    np.testing.assert_allclose(result.concentration, (4 * shares - 1) / 3)
+    np.testing.assert_allclose(result.concentration, (4 * largest - 1) / 3)
 
 
 def test_known_classes_are_found_and_strangers_stand_out():
@@ -89,7 +89,7 @@ def test_bad_labels_are_named(labels, message):
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=60))
 def test_blocks_hold_each_class_once_with_bounded_padding(labels):
     classes = read_labels(labels, np.zeros((len(labels), 1)))
-    rows, ends = classes.blocks()
+    rows, ends = classes.strata.blocks()
     for name, block in zip(classes.names, np.split(rows, ends[:-1] + 1), strict=True):
         assert block[block >= 0].tolist() == np.flatnonzero(np.array(labels) == name).tolist()
     assert rows.size <= 2 * len(labels) + len(classes.names)

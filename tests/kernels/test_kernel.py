@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 
 from jisrc.core.batching import equal_rows
 from jisrc.core.observed import observe
-from jisrc.recognition.classes import read_labels
-from jisrc.recognition.decision import Limits
-from jisrc.recognition.kernel import KernelCoder
+from jisrc.kernels.coder import Atoms, Limits
+from jisrc.kernels.kernel import KernelCoder
+from jisrc.kernels.strata import Strata
 from tests.reference import make_table
 
 SETTINGS = {"tau": 50.0, "gamma": 2.0, "shrinkage": 0.7, "offset": 1e-6}
@@ -29,8 +29,8 @@ def kernel_by_formula(rows, labels, sample):
 
 
 def code(table, samples, **options):
-    coder = KernelCoder(table.rows, read_labels(table.labels, table.rows), False)
-    return coder.code(observe(samples), SETTINGS, EXACT, **options)
+    atoms = Atoms(table.rows, Strata.of(table.labels))
+    return KernelCoder(**SETTINGS, **options).encode(atoms, observe(samples), EXACT)
 
 
 @given(st.integers(0, 999))
@@ -51,10 +51,10 @@ def test_sparse_codes_meet_the_optimality_condition():
     assert (coded.gap <= EXACT.tol).all()
     for sample, codes in zip(table.holed, coded.codes, strict=False):
         gram, products = kernel_by_formula(table.rows, table.labels, sample)
-        pull = 2 * SETTINGS["tau"] * (products - gram @ codes)
+        gradient = 2 * SETTINGS["tau"] * (products - gram @ codes)
         assert 0 < np.count_nonzero(codes) < len(codes)
-        np.testing.assert_allclose(pull[codes != 0], np.sign(codes[codes != 0]), atol=1e-6)
-        assert np.abs(pull).max() <= 1 + 1e-6
+        np.testing.assert_allclose(gradient[codes != 0], np.sign(codes[codes != 0]), atol=1e-6)
+        assert np.abs(gradient).max() <= 1 + 1e-6
 
 
 def test_many_gathered_atoms_are_coded_on_the_nearest_shared_or_not():

@@ -1,0 +1,1 @@
+"""Turn codes into predictions: heads, robust refits, baselines, and the search for a model."""

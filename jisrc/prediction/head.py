@@ -1,0 +1,65 @@
+"""What a head must do to turn codes into predictions.
+
+A head is a frozen dataclass that holds the training rows' targets. `model` predicts with it and
+`search` tunes for it, and neither knows what a target is. To add one, write a module like
+`class_head`, and give its class a row in `estimators.records.RECORDS` so that it can be saved.
+"""
+
+from typing import Protocol, Self
+
+import numpy as np
+from jax.tree_util import Partial
+
+from jisrc.kernels.coder import Coded
+from jisrc.kernels.strata import Strata
+
+
+class Head(Protocol):
+    """Scores and outputs have a row for each sample, and whatever columns the head needs."""
+
+    @property
+    def targets(self) -> np.ndarray:
+        """A number for each training row."""
+
+    @property
+    def strata(self) -> Strata:
+        """The sets of rows with like targets, which the metric is to bring together."""
+
+    @property
+    def start(self) -> dict[str, float]:
+        """The first values of any positive parameters that `loss` learns beside the coder's."""
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The head for some of the training rows."""
+
+    def scores(self, coded: Coded) -> np.ndarray:
+        """What one coder's codes say. The model adds up several coders' scores, with weights."""
+
+    def outputs(self, scores: np.ndarray, informed: np.ndarray) -> np.ndarray:
+        """The predictions from that sum. A sample that is not `informed` has no code but zero."""
+
+    def confidence(self, outputs: np.ndarray) -> np.ndarray:
+        """A number for each sample. Of two predictions for it, the one with the higher stands."""
+
+    def loss(self, room: int) -> Partial:
+        """The JAX function `loss(parameters, smoothing, neighbours, codes, targets)` of a batch.
+
+        `neighbours` are the positions of the atoms that the `codes` weigh, among `room` rows that
+        end in padding. `smoothing` is about one over the number of training rows.
+        """
+
+    def fit_weights(
+        self, scores: np.ndarray, fractions: np.ndarray, targets: np.ndarray, smoothing: float
+    ) -> np.ndarray:
+        """Each coder's `Member.weights`, from a stack of their `scores` on held-out samples.
+
+        `fractions` says how much of each sample is observed.
+        """
+
+    def evaluate(
+        self, scores: np.ndarray, nearest: np.ndarray, targets: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """How good the summed `scores` are for each sample, and then some baselines, by name.
+
+        `nearest` is the position of each sample's nearest training row.
+        """

@@ -1,1 +1,0 @@
-"""From codes to labels: decision rules and baselines."""
