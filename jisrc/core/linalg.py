@@ -67,7 +67,7 @@ def positive_inverse(matrix: Array) -> jax.Array:
     padded = -(-size // block) * block
     places = jnp.arange(padded)
 
-    def sweep(index: Array, table: Array) -> jax.Array:
+    def eliminate_block(index: Array, table: Array) -> jax.Array:
         rows = lax.dynamic_slice_in_dim(table, index * block, block)
         corner = lax.dynamic_slice_in_dim(rows, index * block, block, axis=1)
         outside = places // block != index
@@ -76,7 +76,7 @@ def positive_inverse(matrix: Array) -> jax.Array:
         return jnp.where(outside & outside[:, None], table, 0) - half.T @ half
 
     table = jnp.eye(padded, dtype=matrix.dtype).at[:size, :size].set(matrix)
-    return -count_up(padded // block, sweep, table)[:size, :size]
+    return -count_up(padded // block, eliminate_block, table)[:size, :size]
 
 
 @positive_inverse.defjvp

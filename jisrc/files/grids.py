@@ -27,7 +27,7 @@ class Grid(Table):
     first: int  # the number of the first row after the header
 
     def rows(self) -> Iterator[tuple[Row, float]]:
-        """Each row, and the share of the file up to it."""
+        """Each row, and the fraction of the file up to it."""
         raise NotImplementedError
 
     def filled_rows(self) -> Iterator[tuple[Row, float]]:

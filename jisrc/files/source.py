@@ -50,7 +50,7 @@ class Batch(NamedTuple):
     identifiers: list[str]
     labels: list[str]
     groups: list[str]
-    done: float  # the share of the source that has been read
+    done: float  # the fraction of the source that has been read
     own_counts: np.ndarray | None = None
 
     @property

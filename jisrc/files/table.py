@@ -24,7 +24,7 @@ class Chunk(NamedTuple):
     """Some rows. `cells` has positions as columns, and the rows' numbers from 1 as its index."""
 
     cells: pd.DataFrame
-    done: float  # the share of the file that has been read
+    done: float  # the fraction of the file that has been read
 
 
 class Patch(NamedTuple):
