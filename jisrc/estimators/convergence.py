@@ -13,11 +13,8 @@ class IterativeEstimator(RowReader):
 
     def _note_status(self, status: Any) -> None:
         """Set `n_iter_` and `converged_` from a result, and warn if it did not converge."""
-        self.n_iter_, self.converged_ = max(int(status.steps), 1), bool(status.converged)
+        self.n_iter_, self.converged_ = int(status.steps), bool(status.converged)
         if not self.converged_:
-            warnings.warn(
-                f"{type(self).__name__} did not converge in {status.steps} steps: the gap is "
-                f"{status.gap:.3g}. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            message = f"{type(self).__name__} did not converge in {status.steps} steps: "
+            message += f"the {getattr(status, 'criterion', 'gap')} is {status.gap:.3g}."
+            warnings.warn(f"{message} Raise max_iter or tol.", ConvergenceWarning, stacklevel=3)

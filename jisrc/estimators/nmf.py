@@ -1,72 +1,119 @@
 """Non-negative matrix factorisation as a transformer."""
 
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
+from sklearn.utils import Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.constraints import (
-    COUNT,
-    NOT_NEGATIVE,
-    Interval,
-    StrOptions,
-)
-from jisrc.estimators.factors import FactorEstimator
-from jisrc.lowrank.nonnegative import fitting
-from jisrc.lowrank.nonnegative.choosing import row_trust
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, Interval, StrOptions
+from jisrc.estimators.factors import FactorEstimator, RandomState, documented
+from jisrc.lowrank.nonnegative import fitting, online
 from jisrc.lowrank.nonnegative.coding import nonnegative_codes
+from jisrc.lowrank.nonnegative.cross_validation import inlier_weights
+from jisrc.lowrank.nonnegative.initialisation import INITS
 from jisrc.lowrank.nonnegative.model import Weighted
-from jisrc.lowrank.nonnegative.posing import read_beta, read_weighted
-from jisrc.lowrank.nonnegative.prior import CodePrior, fit_lines, fit_prior
-from jisrc.lowrank.nonnegative.recent import shrunk_codes, with_batch
-from jisrc.lowrank.nonnegative.starts import STARTS
-from jisrc.lowrank.nonnegative.variants import BETAS, SIGNED, SOLVERS, VARIANTS
+from jisrc.lowrank.nonnegative.prior import CodePrior, calibrate, fit_prior
+from jisrc.lowrank.nonnegative.reading import BETAS, read_beta, read_weighted
+from jisrc.lowrank.nonnegative.variants import SIGNED, SOLVERS, VARIANTS
+from jisrc.lowrank.parameters import Data, Mask
+
+# The robust variant's prior leaves out rows with a lower weight than this: a rule of thumb.
+LEAST_WEIGHT = 0.2
 
 
+@documented
 class NMF(FactorEstimator):
-    """Write the observed entries of non-negative rows as non-negative codes @ components_.
+    """Write non-negative rows, which may have holes, as non-negative codes times components.
 
     By default, a fit to rows with holes is drawn towards the column means, as far as held-out
     entries show that this helps. A row with holes then gets the codes that are expected of the
     whole row, so one with nothing observed gets the mean code. Complete rows have no penalty.
 
-    Args:
-        n_components: By default as many as features.
-        variant: "plain", "semi", "robust", "graph", "orthogonal", "constrained", "projective",
-            "concept", "convex" or "symmetric". "projective", "concept" and "convex"
-            take no holes.
-        solver: For the plain variant: "hals", "anls" or "mu". "auto" suits the loss and the holes.
-        beta_loss: "frobenius", "kullback-leibler", "itakura-saito" or a number.
-        alpha_W: The penalty on the codes, scaled by the features as in scikit-learn. If this
-            or `alpha_H` is given, even as 0, nothing is chosen and rows are coded by the loss and
-            this penalty alone.
-        alpha_H: That on the components, scaled by the rows. "same" takes `alpha_W`.
-        l1_ratio: The share of L1 in both penalties, which makes the factors sparse.
-        shrinkage: The strength of the penalty that draws the fit towards the column means. It has
-            no unit, and useful values are mostly between 0.001 and 1. By default it is chosen.
-        variant_params: `strength` for "graph" and "orthogonal"; `n_neighbors` or `affinity` for
-            "graph"; `weighted` for "symmetric".
-        init: "nndsvd" or "random".
-        tol: The objective's relative fall in a step at which to stop.
-        max_iter: The most steps.
-        random_state: Of the start.
+    Parameters
+    ----------
+    n_components : int, default=None
+        The number of components. By default there are as many as features.
+    variant : str, default="plain"
+        One of these. The last three take no holes.
 
-    Attributes:
-        components_: The parts, as rows.
-        embedding_: The training rows' codes.
-        reconstruction_err_: The weighted norm of their misfit on the observed entries.
-        shrinkage_: The strength that was given or chosen.
+        - "plain": both factors are non-negative.
+        - "semi": the components, and so the data, may have either sign.
+        - "robust": the loss is the sum of the rows' residual norms, which resists outlying rows.
+        - "graph": rows that are near each other get similar codes.
+        - "orthogonal": each row gets about one component.
+        - "constrained": rows with the same label in `y` get the same code.
+        - "symmetric": a symmetric matrix of similarities is written as P Pᵀ.
+        - "projective": the codes are the rows times the transposed components.
+        - "concept": the components are non-negative mixtures of the rows.
+        - "convex": the same for data of either sign, on at most 20,000 rows.
+    solver : {"auto", "hals", "anls", "mu"}, default="auto"
+        For the plain variant: hierarchical alternating least squares, alternating non-negative
+        least squares, or multiplicative updates. "auto" takes "mu" for any loss but "frobenius",
+        "anls" if under 15% is observed and the components are few, and otherwise "hals".
+    beta_loss : {"frobenius", "kullback-leibler", "itakura-saito"} or float, default="frobenius"
+        The β-divergence that is minimised. The names stand for 2, 1 and 0.
+    alpha_W : float, default=None
+        The weight of the penalty on the codes, which is multiplied by the number of features as in
+        scikit-learn. If this or `alpha_H` is given, even as 0, no shrinkage is chosen, and rows are
+        coded by the loss and this penalty alone.
+    alpha_H : float or "same", default="same"
+        The weight of the penalty on the components, which is multiplied by the number of rows.
+        "same" takes `alpha_W`.
+    l1_ratio : float, default=0.0
+        The fraction of both penalties that is L1, which makes the factors sparse. The rest is L2.
+    shrinkage : float, default=None
+        The strength of the penalty that draws the fit towards the column means. It has no unit, and
+        useful values are mostly between 0.001 and 1. By default it is chosen.
+    variant_params : dict, default=None
+        The variant's own settings. `strength` (1 by default) weighs the extra term of "graph" and
+        "orthogonal". "graph" links each row to `n_neighbors` (5) others, unless `affinity` gives
+        the weights between the rows. `weighted=True` makes "symmetric" fit P Q Pᵀ.
+    init : {"nndsvd", "random"}, default="nndsvd"
+        Whether the factors start from the non-negative parts of an SVD, or at random.
+    tol : float, default=1e-5
+        Stop when the objective's relative decrease in a step, averaged over ten, is this small.
+    max_iter : int, default=50000
+        The most steps to take.
+    $random_state
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components_, n_features)
+        The parts of which the rows are made.
+    n_components_ : int
+        The number of components.
+    embedding_ : array of shape (n_samples, n_components_)
+        The codes of the training rows.
+    reconstruction_err_ : float
+        The weighted Frobenius norm of their misfit on the observed entries.
+    shrinkage_ : float
+        The strength that was given or chosen.
+    n_iter_ : int
+        The number of steps in the final fit, without those of the trials that choose the shrinkage.
+        Each call of `partial_fit` adds one.
+    $converged
+    $features_in
+
+    References
+    ----------
+    Lee and Seung (2001); Cichocki and Phan (2009); Févotte and Idier (2011).
+
+    Examples
+    --------
+    $planted
+    >>> from jisrc.estimators import NMF
+    >>> model = NMF(4).fit(matrix)
+    >>> model.components_.shape, np.allclose(model.complete(matrix), truth, atol=0.05)
+    ((4, 120), True)
     """
 
-    shrinkage: float | None = None
-    shrinkage_: float = 0.0
-    _prior: CodePrior | None = None
-    _lines: tuple[np.ndarray, np.ndarray] | None = None
-    _recent: Weighted | None = None
-
+    _prior: CodePrior | None
+    _calibration: tuple[np.ndarray, np.ndarray] | None
+    _recent: Weighted | None
     _parameter_constraints: ClassVar[dict] = {
         "n_components": [COUNT, None],
         "variant": [StrOptions(set(VARIANTS))],
@@ -77,7 +124,7 @@ class NMF(FactorEstimator):
         "l1_ratio": [Interval(Real, 0, 1, closed="both")],
         "shrinkage": [NOT_NEGATIVE, None],
         "variant_params": [dict, None],
-        "init": [StrOptions(set(STARTS))],
+        "init": [StrOptions(set(INITS))],
         "tol": [NOT_NEGATIVE],
         "max_iter": [COUNT],
         "random_state": ["random_state"],
@@ -89,34 +136,45 @@ class NMF(FactorEstimator):
         *,
         variant: str = "plain",
         solver: str = "auto",
-        beta_loss: Any = "frobenius",
+        beta_loss: str | float = "frobenius",
         alpha_W: float | None = None,
-        alpha_H: Any = "same",
+        alpha_H: float | str = "same",
         l1_ratio: float = 0.0,
         shrinkage: float | None = None,
         variant_params: dict | None = None,
         init: str = "nndsvd",
         tol: float = fitting.DEFAULT_TOL,
         max_iter: int = fitting.DEFAULT_STEPS,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.n_components, self.variant, self.solver = n_components, variant, solver
         self.beta_loss, self.alpha_W, self.alpha_H = beta_loss, alpha_W, alpha_H
-        self.l1_ratio, self.variant_params, self.init = l1_ratio, variant_params, init
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
-        self.shrinkage = shrinkage
+        self.l1_ratio, self.shrinkage, self.variant_params = l1_ratio, shrinkage, variant_params
+        self.init, self.tol, self.max_iter, self.random_state = init, tol, max_iter, random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.variant not in SIGNED
         tags.input_tags.allow_nan = self.variant not in ("projective", "concept", "convex")
         return tags
 
-    def fit(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Self:
+    @documented
+    def fit(
+        self, X: Data, y: object = None, *, mask: Mask = None, weights: Data | None = None
+    ) -> Self:
         """Learn the components.
 
-        `mask` is true where an entry is observed, and `weights` weighs each entry, row or column.
-        The labels `y`, with −1 for none, are read by the constrained variant alone.
+        Parameters
+        ----------
+        $X
+        y : array of shape (n_samples,), default=None
+            Labels for the "constrained" variant, with −1 for a row that has none. Others ignore it.
+        $mask_and_weights
+
+        Returns
+        -------
+        self
+            The fitted estimator.
         """
         X = self._read(X, fitting=True, ensure_all_finite=False)
         names = "variant", "beta_loss", "alpha_W", "l1_ratio", "shrinkage", "init"
@@ -127,84 +185,128 @@ class NMF(FactorEstimator):
         options |= {"labels": y} if self.variant == "constrained" else {}
         options |= self.variant_params or {}
         found, choice = fitting.factorise(X, mask, self.tol, self.max_iter, options)
-        self.embedding_, self.components_, self.n_components_ = *found[:2], len(found.atoms)
+        self.embedding_, self.components_ = np.asarray(found.codes), np.asarray(found.atoms)
         data = self._weighted(X, mask, weights)
-        misfit = data.weigh(
-            (data.values - found.codes @ found.atoms).astype(float, copy=False) ** 2
-        )
-        self.reconstruction_err_ = float(np.sqrt(misfit.sum()))
-        self.shrinkage_, self._prior, self._recent = choice.strength, None, None
-        self._lines = None
+        squares = (data.values - found.codes @ found.atoms).astype(float, copy=False) ** 2
+        self.reconstruction_err_ = float(np.sqrt(data.weigh(squares).sum()))
+        self.n_components_, self.shrinkage_ = len(found.atoms), choice.strength
+        self._prior = self._calibration = self._recent = None
         if self._by_default:
-            rows = data.observed()
-            kept = row_trust(data) > 0.2 if self.variant == "robust" else slice(None)
-            self._prior = fit_prior(rows.take(kept), found.codes[kept], found.atoms, choice.error)
-            self._lines = fit_lines(rows.take(kept), found.codes[kept] @ found.atoms)
+            kept = inlier_weights(data) > LEAST_WEIGHT if self.variant == "robust" else slice(None)
+            rows, codes = data.observed().take(kept), found.codes[kept]
+            self._prior = fit_prior(rows, codes, found.atoms, choice.error)
+            self._calibration = calibrate(rows, codes @ found.atoms)
         self._note_status(found)
         return self
 
-    def fit_transform(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Any:
-        """The codes of `X`. Where a variant ties rows together, they keep those ties."""
+    @documented
+    def fit_transform(
+        self, X: Data, y: object = None, *, mask: Mask = None, weights: Data | None = None
+    ) -> np.ndarray:
+        """Learn the components, and give the training rows their codes.
+
+        The variants "graph", "orthogonal", "constrained" and "symmetric" tie rows together. These
+        codes keep those ties, which `transform` cannot.
+
+        Parameters
+        ----------
+        $X
+        y : array of shape (n_samples,), default=None
+            Labels for the "constrained" variant, with −1 for a row that has none. Others ignore it.
+        $mask_and_weights
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            The non-negative codes.
+        """
         self.fit(X, y, mask=mask, weights=weights)
         if self.variant in ("graph", "orthogonal", "constrained", "symmetric"):
             return self.embedding_
         return self._codes_of(self._weighted(self._read(X, ensure_all_finite=False), mask, weights))
 
-    def transform(self, X: Any, *, mask: Any = None, weights: Any = None) -> np.ndarray:
-        """Each row's non-negative codes, from its observed entries and by itself."""
+    @documented
+    def transform(self, X: Data, *, mask: Mask = None, weights: Data | None = None) -> np.ndarray:
+        """Give each row its codes, from its own observed entries alone.
+
+        Parameters
+        ----------
+        $X
+        $mask_and_weights
+
+        Returns
+        -------
+        array of shape (n_samples, n_components)
+            The non-negative codes.
+        """
         check_is_fitted(self)
         return self._codes_of(self._weighted(self._read(X, ensure_all_finite=False), mask, weights))
 
     @available_if(lambda self: self.variant == "plain" and self.beta_loss in ("frobenius", 2))
-    def partial_fit(self, X: Any, y: Any = None, *, mask: Any = None, weights: Any = None) -> Self:
-        """Learn from one more batch of rows, in memory that does not grow. Old batches fade."""
+    @documented
+    def partial_fit(
+        self, X: Data, y: object = None, *, mask: Mask = None, weights: Data | None = None
+    ) -> Self:
+        """Learn from one more batch of rows, in memory that does not grow. Old batches fade.
+
+        Only the plain variant with the Frobenius loss has this method.
+
+        Parameters
+        ----------
+        $X
+        $unused_y
+        $mask_and_weights
+
+        Returns
+        -------
+        self
+            The fitted estimator.
+        """
         if self.__sklearn_is_fitted__():
             self._read(X, ensure_all_finite=False)
         # Blank batches leave components of zeros, from which nothing can be learned.
         if not self.__sklearn_is_fitted__() or not self.components_.any():
             self.fit(X, mask=mask, weights=weights)
         data = self._weighted(self._read(X, ensure_all_finite=False), mask, weights)
+        atoms, sums = self.components_, getattr(self, "sums_", None)
         if self._by_default:
-            self._recent, self._lines = with_batch(self._recent, data), None
-            codes, self.shrinkage_ = shrunk_codes(self.components_, self._recent, self.shrinkage)
-            self._prior = fit_prior(self._recent.observed(), codes, self.components_) or self._prior
+            self._recent, self._calibration = online.with_batch(self._recent, data), None
+            codes, self.shrinkage_ = online.shrunk_codes(atoms, self._recent, self.shrinkage)
+            self._prior = fit_prior(self._recent.observed(), codes, atoms) or self._prior
             codes, ridges = codes[-len(data.values) :], self.shrinkage_ * codes.var(axis=0)
         else:
             codes, ridges = self._codes_of(data), 0.0
-        sums, alpha = getattr(self, "sums_", None), self._alpha_H or 0.0
-        self.components_, self.sums_ = fitting.learn_more(
-            self.components_, sums, data, codes, alpha, self.l1_ratio, ridges
-        )
+        penalties = self._alpha_H or 0.0, self.l1_ratio, ridges
+        self.components_, self.sums_ = online.update_atoms(atoms, sums, data, codes, *penalties)
+        self.n_iter_ += 1
         return self
 
     @property
     def _alpha_H(self) -> float | None:
-        return self.alpha_W if self.alpha_H == "same" else self.alpha_H
+        return self.alpha_W if isinstance(self.alpha_H, str) else self.alpha_H
 
     @property
     def _by_default(self) -> bool:
         """Whether the user has left the penalty on rows with holes to the estimator."""
         return self.alpha_W is None and self._alpha_H is None
 
-    def _weighted(self, X: Any, mask: Any, weights: Any) -> Weighted:
-        beta = read_beta(self.beta_loss)
-        rows, weights = read_weighted(X, mask, weights, beta, self.variant in SIGNED)
-        return Weighted(rows.values, weights)
+    def _weighted(self, X: Data, mask: Mask, weights: Data | None) -> Weighted:
+        return read_weighted(X, mask, weights, read_beta(self.beta_loss), self.variant in SIGNED)
 
     def _code(self, rows: Observed) -> np.ndarray:
         return self._codes_of(self._weighted(*rows, None))
 
     def _estimate(self, rows: Observed) -> np.ndarray:
         fit = super()._estimate(rows)
-        if self._lines is None:
+        if self._calibration is None:
             return fit
-        intercepts, slopes = self._lines
+        intercepts, slopes = self._calibration
         return (intercepts + slopes * fit).clip(min=-np.inf if self.variant in SIGNED else 0)
 
     def _codes_of(self, data: Weighted) -> np.ndarray:
         if self._prior is not None and data.weights is not None:
             data = self._prior.filled(data, self.variant in SIGNED)
         if self.variant == "projective" and data.weights is None:
-            return data.values @ self.components_.T
+            return np.asarray(data.values) @ self.components_.T
         beta, alpha = read_beta(self.beta_loss), self.alpha_W or 0.0
         return nonnegative_codes(self.components_, data, beta, alpha, self.l1_ratio)

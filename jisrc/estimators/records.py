@@ -67,7 +67,7 @@ RECORDS = {
         """n_components variant solver beta_loss alpha_W alpha_H l1_ratio shrinkage variant_params
         init tol max_iter random_state
         components_ embedding_ n_components_ reconstruction_err_ shrinkage_ sums_ code_prior=_prior
-        calibration=_lines recent_rows=_recent n_iter_ converged_""",
+        calibration=_calibration recent_rows=_recent n_iter_ converged_""",
     ),
     "Nystroem": (
         "estimators:Nystroem",
@@ -116,14 +116,16 @@ RECORDS = {
     "Learner": ("dictionary.online:Learner", "state unit alpha positive fixed moments"),
     "LearnerState": ("dictionary.online:State", "atoms gram cross steps"),
     "Moments": ("dictionary.moments:Moments", "rows counts means deviations"),
-    "Landmarks": ("lowrank.landmarks:Landmarks", "positions rows mapping"),
+    "Landmarks": ("lowrank.sketching.nystroem:Landmarks", "positions rows mapping"),
     "Prior": ("lowrank.projection:Prior", "rows"),
-    "ShrunkPrior": ("estimators.sketches:ShrunkPrior", "prior weight"),
+    "ShrunkPrior": ("lowrank.sketching.filling:ShrunkPrior", "prior weight"),
     "CodePrior": ("lowrank.nonnegative.prior:CodePrior", "centre spreads factors noise"),
-    "Sums": ("lowrank.nonnegative.fitting:Sums", "gram cross rows batches"),
+    "Sums": ("lowrank.nonnegative.online:Sums", "gram cross rows batches"),
     "Weighted": ("lowrank.nonnegative.model:Weighted", "values weights"),
-    "TableModel": ("lowrank.robust_tables:TableModel", "units offsets directions penalties delta"),
-    "Units": ("lowrank.robust_tables:Units", "centres scales varied"),
+    "TableModel": (
+        "lowrank.robust.tables:TableModel",
+        "scaling offsets directions penalties delta",
+    ),
 }
 
 

@@ -1,28 +1,26 @@
 """Robust PCA as a transformer."""
 
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from jisrc.core.arrays import check_settings
 from jisrc.core.observed import Observed
-from jisrc.estimators.constraints import (
-    COUNT,
-    NOT_NEGATIVE,
-    POSITIVE,
-    Interval,
-    StrOptions,
-)
-from jisrc.estimators.factors import FactorEstimator
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, Interval, StrOptions
+from jisrc.estimators.factors import FactorEstimator, documented
+from jisrc.features.images import looks_like_images
 from jisrc.lowrank import godec, pcp
+from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.projection import absolute, fold_in
-from jisrc.lowrank.robust_pca import default_alpha
-from jisrc.lowrank.robust_tables import TableModel, looks_like_images, separate_table
+from jisrc.lowrank.robust.decomposition import default_alpha
+from jisrc.lowrank.robust.tables import LIGHT_PENALTY, TableModel, separate_table
 
-METHODS: dict[str, Any] = {"pcp": pcp, "godec": godec}
+METHODS: dict[str, Callable] = {"pcp": pcp, "godec": godec}
 
 
+@documented
 class RobustPCA(FactorEstimator):
     """Separate a matrix with missing entries into a part of low rank and sparse gross errors.
 
@@ -30,37 +28,74 @@ class RobustPCA(FactorEstimator):
     matter, and its dense noise is estimated on held-out entries, so that only entries far beyond
     that noise are errors. Images are separated as they are, into two parts that add up to them.
 
-    `transform` gives rows their codes by a loss in which their errors do not count.
+    `transform` and `complete` fit new rows by a robust loss, so their errors do not count either.
 
-    Args:
-        method: "pcp" for principal component pursuit, or "godec", which needs a `rank`.
-        alpha: The weight of the errors. By default 1 / √(the longer side × the observed share).
-        noise: For "pcp", the norm of the small noise that may be left over. By default a
-            table's noise is estimated, for either method, and 0 says that it has none.
-        softness: Or that noise costs its squared norm over 2 softness.
-        rank: For "godec".
-        share: For "godec", the share of the observed entries that are errors. By default the
-            fit sets 0.05 of them aside.
-        scale: True takes the matrix for a table. False separates it as it is, with no scaling and
-            no estimate of the noise. "auto" is False if `noise` or `softness` is given in the
-            data's units, or if the rows look like images: they have at least 512 entries, which
-            are mostly observed, are not negative, share a range, and resemble their neighbours.
-        tol: The gap at which to stop.
-        max_iter: The most steps.
+    Parameters
+    ----------
+    method : {"pcp", "godec"}, default="pcp"
+        "pcp" is principal component pursuit, which finds the rank. "godec" needs a `rank`.
+    alpha : float, default=None
+        For "pcp", the weight of the errors. By default it is 1 / √(the longer side × the observed
+        fraction).
+    noise : float, default=None
+        For "pcp", the Frobenius norm of the small noise that may be left over. By default a table's
+        noise is estimated, for either method, and 0 says that it has none.
+    softness : float, default=None
+        For "pcp", a noise penalty in place of `noise`: what is left over costs its squared norm
+        over 2 softness.
+    rank : int, default=None
+        For "godec", the rank of `low_rank_`.
+    share : float, default=None
+        For "godec", the fraction of the observed entries that are errors. By default the fit sets
+        0.05 of them aside.
+    scale : bool or "auto", default="auto"
+        True takes the matrix for a table. False separates it as it is, with no scaling and no
+        estimate of the noise. "auto" is False if `noise` or `softness` is given in the data's
+        units, or if the rows look like images: they have at least 512 entries, which are mostly
+        observed, are not negative, share a range, and resemble their neighbours.
+    tol : float, default=1e-6
+        The relative residual of ADMM ("pcp") or change in a step ("godec") at which to stop.
+    max_iter : int, default=10000
+        The most steps to take.
 
-    Attributes:
-        low_rank_: The part of low rank, which fills the missing entries too.
-        sparse_: The gross errors, with exact zeros elsewhere.
-        components_: Orthonormal rows that span `low_rank_`.
-        singular_values_: Those of `low_rank_`, whose count is `rank_`.
-        scale_: The spread by which each column was divided, or 1. The errors of different columns
-            can be compared as `sparse_ / scale_`.
-        noise_: The standard deviation of each column's estimated noise, or 0.
+    Attributes
+    ----------
+    low_rank_ : array of shape (n_samples, n_features)
+        The part of low rank, which fills the missing entries too.
+    sparse_ : array of shape (n_samples, n_features)
+        The gross errors, with exact zeros elsewhere.
+    rank_ : int
+        The rank of `low_rank_`.
+    components_ : array of shape (rank_, n_features)
+        The right singular vectors of `low_rank_`.
+    singular_values_ : array of shape (rank_,)
+        The singular values of `low_rank_`, from the largest to the smallest.
+    scale_ : array of shape (n_features,)
+        The spread by which each column was divided, or 1. The errors of different columns can be
+        compared as `sparse_ / scale_`.
+    noise_ : array of shape (n_features,)
+        The standard deviation of each column's estimated noise, or 0.
+    alpha_ : float
+        The weight of the errors that was used.
+    n_iter_ : int
+        The number of steps in the final fit, without those that estimate the noise or start GoDec.
+    $converged
+    $features_in
+
+    References
+    ----------
+    Candès, Li, Ma and Wright (2011); Zhou and Tao (2011).
+
+    Examples
+    --------
+    $corrupted
+    >>> from jisrc.estimators import RobustPCA
+    >>> model = RobustPCA().fit(truth + errors)
+    >>> model.rank_, np.allclose(model.sparse_, errors, atol=1e-3)
+    (3, True)
     """
 
-    scale: bool | str = False
-    _table: TableModel | None = None
-
+    _table: TableModel | None
     _parameter_constraints: ClassVar[dict] = {
         "method": [StrOptions(set(METHODS))],
         "alpha": [POSITIVE, None],
@@ -90,8 +125,12 @@ class RobustPCA(FactorEstimator):
         self.rank, self.share, self.tol, self.max_iter = rank, share, tol, max_iter
         self.scale = scale
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Separate `X`."""
+    @documented
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Separate the rows into `low_rank_` and `sparse_`.
+
+        $fit
+        """
         rows, method = self._rows(X, fitting=True), METHODS[self.method]
         names = "alpha", "noise", "softness", "rank", "share"
         settings = {name: value for name in names if (value := getattr(self, name)) is not None}
@@ -102,16 +141,16 @@ class RobustPCA(FactorEstimator):
             raise ValueError("the method 'godec' needs a rank")
         if self._takes_for_table(rows):
             noisy = self.noise is None and self.softness is None
-            settings = {name: getattr(self, name) for name in ("alpha", "rank", "share")}
-            found = separate_table(rows, self.tol, self.max_iter, noisy=noisy, **settings)
+            options = noisy, self.alpha, self.rank, self.share
+            found = separate_table(rows, self.tol, self.max_iter, *options)
             low, self.low_rank_, self.sparse_, self.noise_, self._table = found
-            self.scale_ = found.model.units.scales
+            self.scale_ = found.model.scaling.spans
         else:
             low, self.sparse_ = method(*rows, tol=self.tol, max_steps=self.max_iter, **settings)
             self.low_rank_, self._table = low.matrix, None
             self.noise_, self.scale_ = np.zeros(self.n_features_in_), np.ones(self.n_features_in_)
         self.singular_values_, self.rank_ = low.values, len(low.values)
-        self.alpha_, self.components_ = self.alpha or default_alpha(rows), low.right
+        self.alpha_, self.components_ = self.alpha or default_alpha(rows), np.asarray(low.right)
         self._note_status(low)
         return self
 
@@ -130,8 +169,8 @@ class RobustPCA(FactorEstimator):
         if self._table is not None:
             return self._table.fit_rows(rows) @ self.components_.T
         # An entry this far beyond all of its column is an error, whose size must set no scale.
-        reach = 100 * np.linalg.norm(self.singular_values_[:, None] * self.components_, axis=0)
-        rows = rows._replace(values=rows.values.clip(-reach, reach))
+        bound = 100 * np.linalg.norm(self.singular_values_[:, None] * self.components_, axis=0)
+        rows = rows._replace(values=rows.values.clip(-bound, bound))
         # A row's part of the nuclear norm is ½ Σ code² / singular value.
-        penalty = 1 / (self.alpha_ * self.singular_values_)
-        return fold_in(self.components_, rows, penalty * (1e-3 if self.rank else 1), absolute)
+        penalty = (LIGHT_PENALTY if self.rank else 1) / (self.alpha_ * self.singular_values_)
+        return fold_in(self.components_, rows, penalty, absolute)

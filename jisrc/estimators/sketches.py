@@ -1,85 +1,74 @@
 """The SVD, CUR and Nyström's method as transformers. Holes in the training rows are completed."""
 
 import functools
+from collections.abc import Callable
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc import lowrank
 from jisrc.core.observed import Observed, observe
 from jisrc.estimators.base import RowReader
-from jisrc.estimators.constraints import (
-    COUNT,
-    POSITIVE,
-    StrOptions,
-)
-from jisrc.estimators.factors import FactorEstimator
+from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
+from jisrc.estimators.factors import FactorEstimator, RandomState, documented
+from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.projection import Prior, fold_in
-from jisrc.lowrank.sketching import SELECTIONS, fill_holes, filled
-
-# A covariance from fills gets half the weight when about so many rows observe each pair of columns.
-HALF_TRUSTED = 4
-
-
-class ShrunkPrior(NamedTuple):
-    """A prior from rows that had holes. Its fills keep `weight` of their distance from the mean."""
-
-    prior: Prior
-    weight: float
-
-    def fill(self, samples: Observed) -> np.ndarray:
-        means = self.prior.rows.mean(axis=0, dtype=float)
-        return samples.fill(means + self.weight * (self.prior.fill(samples) - means))
-
-
-def fill_and_learn_prior(X: np.ndarray, seed: int) -> tuple[np.ndarray, Prior | ShrunkPrior]:
-    """`X` with its holes filled, and what will fill the holes of new rows.
-
-    Fills vary less than data and agree too well with each other. So, as in multiple imputation, the
-    prior is learned from copies of the rows in which each fill has noise as large as its error.
-    """
-    whole, error = fill_holes(X, seed=seed)
-    if not error:
-        return whole, Prior.of(whole)
-    generator = np.random.default_rng(seed)
-    some = generator.permutation(len(X))[:1024]
-    rows = observe(X[some])
-    share = rows.mask.mean()
-    copies = max(min(2 * round(4 * (1 - share)), 1024 // len(some)), 1)
-    noise = generator.normal(size=(-(-copies // 2), *rows.mask.shape))
-    noise *= error * rows.centred().column_sizes() * ~rows.mask
-    prior = Prior.of(np.vstack(list(whole[some] + np.vstack([noise, -noise])[:copies])))
-    pairs = len(X) * share**2
-    weight = pairs / (pairs + HALF_TRUSTED * error**2 * (1 - share**2))
-    return whole, ShrunkPrior(prior, float(weight))
+from jisrc.lowrank.sketching.filling import ShrunkPrior, fill_and_learn_prior, filled
+from jisrc.lowrank.sketching.nystroem import Kernel
+from jisrc.lowrank.sketching.selection import SELECTIONS
 
 
 class Projection(FactorEstimator):
-    """Codes by least squares on `components_`, after any holes are filled from `prior_`."""
+    """An estimator that codes by least squares on `components_` once `prior_` fills the holes."""
 
     prior_: Prior | ShrunkPrior
 
     def _code(self, rows: Observed) -> np.ndarray:
-        whole = Observed(self.prior_.fill(rows), np.broadcast_to(True, rows.mask.shape))
-        return fold_in(self.components_, whole, 0)
+        filled_rows = Observed(self.prior_.fill(rows), np.broadcast_to(True, rows.mask.shape))
+        return fold_in(self.components_, filled_rows, 0)
 
 
+@documented
 class TruncatedSVD(Projection):
-    """The nearest matrix of low rank. Like scikit-learn's, it does not centre the rows.
+    """Reduce rows, which may have holes, to their leading singular directions.
 
-    Args:
-        n_components: The rank.
-        algorithm: "randomized" or "exact".
-        n_iter: The steps of subspace iteration, for "randomized".
-        random_state: Of the random vectors.
+    Like scikit-learn's, it does not centre the rows. Holes in the training rows are filled by
+    matrix completion, and those of later rows from a Gaussian model of the training rows.
 
-    Attributes:
-        components_: Orthonormal rows.
-        singular_values_: One for each component, from the largest to the smallest.
+    Parameters
+    ----------
+    n_components : int, default=2
+        The number of directions to keep.
+    algorithm : {"randomized", "exact"}, default="randomized"
+        Whether to use subspace iteration from random vectors, or a full SVD.
+    n_iter : int, default=5
+        For "randomized", the number of steps of subspace iteration.
+    $random_state
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The leading right singular vectors, as orthonormal rows.
+    singular_values_ : array of shape (n_components,)
+        The singular value of each component, from the largest to the smallest.
+    $features_in
+
+    References
+    ----------
+    Eckart and Young (1936); Halko, Martinsson and Tropp (2011).
+
+    Examples
+    --------
+    $planted
+    >>> from jisrc.estimators import TruncatedSVD
+    >>> model = TruncatedSVD(3).fit(matrix)
+    >>> np.allclose(model.singular_values_, np.linalg.svdvals(truth)[:3], rtol=0.01)
+    True
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -95,37 +84,68 @@ class TruncatedSVD(Projection):
         *,
         algorithm: str = "randomized",
         n_iter: int = 5,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.n_components, self.algorithm = n_components, algorithm
         self.n_iter, self.random_state = n_iter, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Find the components."""
+    @documented
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Find the components.
+
+        $fit
+        """
         X, self.prior_ = fill_and_learn_prior(self._read(X, fitting=True), self._seed())
         rank = self.n_components
         if self.algorithm == "exact":
             low = lowrank.truncated_svd(X, rank=rank)
         else:
             low = lowrank.randomized_svd(X, rank=rank, steps=self.n_iter, seed=self._seed())
-        self.singular_values_, self.components_ = low.values, low.right
+        self.singular_values_, self.components_ = low.values, np.asarray(low.right)
         return self
 
 
+@documented
 class CUR(Projection):
-    """X ≈ C U R, from a few of its own columns C and rows R. With no `n_rows`, R has as many.
+    """Approximate a matrix as C U R, from a few of its own columns C and rows R.
 
-    `transform` gives the codes on R. For CX alone, see `lowrank.cx`.
+    `transform` gives rows their codes on R. Holes are filled as in `TruncatedSVD`. For columns
+    alone, see `jisrc.lowrank.cx`.
 
-    Args:
-        n_components: How many columns, or all if there are fewer.
-        n_rows: How many rows.
-        selection: "pivoted" (greedy and deterministic), "leverage" or "uniform".
-        random_state: Of the random selections.
+    Parameters
+    ----------
+    n_components : int, default=10
+        The number of columns to choose. All are chosen if there are fewer.
+    n_rows : int, default=None
+        The number of rows to choose. By default it is `n_components`.
+    $selection
+    $random_state
 
-    Attributes:
-        columns_, rows_: The positions of those that were chosen, best first if pivoted.
-        C_, U_, R_: The three factors. `components_` is `R_`.
+    Attributes
+    ----------
+    columns_ : integer array of shape (n_components,)
+        The positions of the chosen columns, in the order in which they were chosen.
+    rows_ : integer array of shape (n_rows,)
+        The positions of the chosen rows, likewise.
+    C_ : array of shape (n_samples, n_components)
+        The chosen columns.
+    U_ : array of shape (n_components, n_rows)
+        The core with which the product fits the training rows best.
+    R_, components_ : array of shape (n_rows, n_features)
+        The chosen rows.
+    $features_in
+
+    References
+    ----------
+    Mahoney and Drineas (2009); for "pivoted", Farahat, Ghodsi and Kamel (2011).
+
+    Examples
+    --------
+    $planted
+    >>> from jisrc.estimators import CUR
+    >>> model = CUR(3).fit(matrix)
+    >>> model.columns_.shape, np.allclose(model.C_ @ model.U_ @ model.R_, truth, atol=0.01)
+    ((3,), True)
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -141,38 +161,78 @@ class CUR(Projection):
         *,
         n_rows: int | None = None,
         selection: str = "pivoted",
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.n_components, self.n_rows = n_components, n_rows
         self.selection, self.random_state = selection, random_state
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose the columns and rows."""
+    @documented
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Choose the columns and rows, and fit the core.
+
+        $fit
+        """
         X, self.prior_ = fill_and_learn_prior(self._read(X, fitting=True), self._seed())
-        counts: Any = {"n_columns": self.n_components, "n_rows": self.n_rows or self.n_components}
+        counts = {"n_columns": self.n_components, "n_rows": self.n_rows or self.n_components}
         found = lowrank.cur(X, selection=self.selection, seed=self._seed(), **counts)
         self.rows_, self.columns_, self.C_, self.U_, self.R_ = found
         self.components_ = self.R_
         return self
 
 
+@documented
 class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
-    """Features whose inner products approximate a kernel, from its values at a few landmarks.
+    """Give rows features whose inner products approximate a kernel, from a few landmark rows.
 
-    Args:
-        kernel: "rbf", another name that scikit-learn's `pairwise_kernels` has, or a function of two
-            rows. It must be positive semi-definite.
-        gamma: The kernel's; by default one over the features.
-        coef0, degree, kernel_params: For other kernels.
-        n_components: How many landmarks, or all rows if there are fewer.
-        selection: "uniform", "leverage", or "pivoted", which is slower and more accurate.
-        rank: Keep only so many features, by a randomised SVD. For many landmarks.
-        optimal: Whether to fit the core to the whole kernel matrix, which costs all its entries.
-        random_state: Of the landmarks.
+    Holes get their conditional means under a Gaussian model of the training rows, in `fit` and in
+    `transform` alike. That model is learned after matrix completion.
 
-    Attributes:
-        components_: The landmarks.
-        component_indices_: Their positions among the training rows.
+    Parameters
+    ----------
+    kernel : str or callable, default="rbf"
+        A name that scikit-learn's `pairwise_kernels` has, or a function of two rows. The kernel
+        must be positive semi-definite.
+    gamma : float, default=None
+        The kernel's parameter of that name. By default it is one over the number of features.
+    coef0 : float, default=None
+        The constant of the polynomial and sigmoid kernels. By default it is 1.
+    degree : float, default=None
+        The degree of the polynomial kernel. By default it is 3.
+    kernel_params : dict, default=None
+        Further keywords for the kernel.
+    n_components : int, default=100
+        The number of landmarks. All rows are taken if there are fewer.
+    selection : {"uniform", "leverage", "pivoted"}, default="uniform"
+        Whether the landmarks are drawn with equal chances, drawn by their leverage scores, or
+        chosen greedily. The last is the slowest and the most accurate.
+    rank : int, default=None
+        The number of features to keep, which pays with many landmarks. By default there is one for
+        each landmark.
+    optimal : bool, default=False
+        Whether to fit the features to the whole kernel matrix, and not just to its block at the
+        landmarks. That is more accurate, and evaluates the kernel at all pairs of training rows.
+    $random_state
+
+    Attributes
+    ----------
+    components_ : array of shape (n_components, n_features)
+        The landmarks, with their holes filled.
+    component_indices_ : integer array of shape (n_components,)
+        The positions of the landmarks among the training rows.
+    $features_in
+
+    References
+    ----------
+    Williams and Seeger (2001).
+
+    Examples
+    --------
+    $planted
+    >>> from sklearn.metrics.pairwise import rbf_kernel
+    >>> from jisrc.estimators import Nystroem
+    >>> features = Nystroem(n_components=30).fit_transform(matrix)
+    >>> features.shape, np.allclose(features @ features.T, rbf_kernel(truth), atol=0.01)
+    ((90, 30), True)
     """
 
     _parameter_constraints: ClassVar[dict] = {
@@ -190,7 +250,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
 
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: str | Callable = "rbf",
         *,
         gamma: float | None = None,
         coef0: float | None = None,
@@ -200,17 +260,13 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         selection: str = "uniform",
         rank: int | None = None,
         optimal: bool = False,
-        random_state: Any = 0,
+        random_state: RandomState = 0,
     ) -> None:
         self.kernel, self.gamma, self.coef0, self.degree = kernel, gamma, coef0, degree
-        self.kernel_params, self.n_components, self.selection = (
-            kernel_params,
-            n_components,
-            selection,
-        )
-        self.rank, self.optimal, self.random_state = rank, optimal, random_state
+        self.kernel_params, self.n_components, self.rank = kernel_params, n_components, rank
+        self.selection, self.optimal, self.random_state = selection, optimal, random_state
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
@@ -219,7 +275,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         return hasattr(self, "components_")
 
     @property
-    def _kernel(self) -> Any:
+    def _kernel(self) -> Kernel:
         given = {name: getattr(self, name) for name in ("gamma", "coef0", "degree")}
         given = {name: value for name, value in given.items() if value is not None}
         given |= self.kernel_params or {}
@@ -227,21 +283,37 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
             return lowrank.rbf(given.get("gamma", 1 / self.n_features_in_))
         return functools.partial(pairwise_kernels, metric=self.kernel, filter_params=True, **given)
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """Choose the landmarks."""
-        X = filled(self._read(X, fitting=True), seed=self._seed())
-        options: Any = {name: getattr(self, name) for name in ("selection", "rank", "optimal")}
-        self.landmarks_ = lowrank.nystroem(
-            X, self._kernel, n_landmarks=self.n_components, seed=self._seed(), **options
-        )
-        # Fills that are drawn toward the mean would make all rows look nearer than they are.
-        self.prior_, self._n_features_out = Prior.of(X), self.landmarks_.mapping.shape[1]
-        self.component_indices_, self.components_ = self.landmarks_[:2]
+    @documented
+    def fit(self, X: Data, y: object = None) -> Self:
+        """Choose the landmarks.
+
+        $fit
+        """
+        rows = self._read(X, fitting=True)
+        # A prior that was shrunk towards the means would make all rows look nearer than they are.
+        self.prior_ = Prior.of(filled(rows, seed=self._seed()))
+        options = {name: getattr(self, name) for name in ("selection", "rank", "optimal")}
+        options |= {"n_landmarks": self.n_components, "seed": self._seed()}
+        self.landmarks_ = lowrank.nystroem(self._filled(rows), self._kernel, **options)
+        self.component_indices_, self.components_, mapping = self.landmarks_
+        self._n_features_out = mapping.shape[1]
         return self
 
-    def transform(self, X: Any) -> np.ndarray:
-        """The features of each row. Holes are first filled with their Gaussian mean."""
+    @documented
+    def transform(self, X: Data) -> np.ndarray:
+        """Give each row its features.
+
+        Parameters
+        ----------
+        $X
+
+        Returns
+        -------
+        array of shape (n_samples, n_components), or (n_samples, rank) if that is given
+            The features, whose inner products approximate the kernel.
+        """
         check_is_fitted(self)
-        X = self._read(X)
-        X = X if np.isfinite(X.sum()) else self.prior_.fill(observe(X, name="X")).astype(X.dtype)
-        return self.landmarks_.features(self._kernel, X)
+        return self.landmarks_.features(self._kernel, self._filled(self._read(X)))
+
+    def _filled(self, X: np.ndarray) -> np.ndarray:
+        return X if np.isfinite(X.sum()) else self.prior_.fill(observe(X, name="X")).astype(X.dtype)

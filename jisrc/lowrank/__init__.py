@@ -2,7 +2,8 @@
 
 from jisrc.lowrank.choosing import Completion, complete
 from jisrc.lowrank.clustering import low_rank_representation, sparse_representation
-from jisrc.lowrank.completion import (
+from jisrc.lowrank.completion.factorisation import als, scaled_gd
+from jisrc.lowrank.completion.singular_values import (
     incoherence,
     nuclear_norm,
     one_bit,
@@ -13,12 +14,12 @@ from jisrc.lowrank.completion import (
     svt,
     truncated_nuclear_norm,
 )
-from jisrc.lowrank.factoring import als, scaled_gd
-from jisrc.lowrank.landmarks import Landmarks, nystroem, rbf
-from jisrc.lowrank.nonnegative.fitting import Factorisation, nmf
-from jisrc.lowrank.robust_pca import Separation, godec, pcp
-from jisrc.lowrank.sketching import Columns, Skeleton, cur, cx, randomized_svd, truncated_svd
-from jisrc.lowrank.spectral import LowRank
+from jisrc.lowrank.nonnegative.fitting import nmf
+from jisrc.lowrank.results import Factorisation, LowRank, Separation
+from jisrc.lowrank.robust.decomposition import godec, pcp
+from jisrc.lowrank.sketching.cur import Columns, Skeleton, cur, cx
+from jisrc.lowrank.sketching.nystroem import Landmarks, nystroem, rbf
+from jisrc.lowrank.sketching.svd import randomized_svd, truncated_svd
 
 __all__ = [
     "Columns",

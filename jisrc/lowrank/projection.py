@@ -1,14 +1,14 @@
-"""Give new rows their codes on factors that are already known."""
+"""Give new rows their codes on factors that are already known, which is called folding in."""
 
 import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import Array
+from jisrc.core.arrays import Array, Scalar
 from jisrc.core.batching import map_chunks, map_rows
 from jisrc.core.compilation import compiled, place, pytree, static
 from jisrc.core.linalg import norm, positive_inverse, principal_factors
@@ -16,31 +16,40 @@ from jisrc.core.loops import iterate
 from jisrc.core.observed import Observed
 from jisrc.core.padding import padded
 
-# From a row's values and its fit to the weights and targets of the next least-squares problem.
-Reweigh = Callable[[Array, Array], tuple[Array, Array]]
+# A loss is given by its step of iteratively reweighted least squares (IRLS): from a row's values
+# and its fit to the weights and targets of the next least-squares problem.
+Reweight = Callable[[Array, Array], tuple[Array, Array]]
+
+# All of these are rules of thumb. IRLS stops at this relative change, or after so many steps.
+IRLS_TOL, IRLS_STEPS = 1e-6, 60
+# Rows are coded together under `vmap` if the atoms have at most so many numbers, and so many rows.
+SMALL_SIZE, SMALL_RANK = 2**12, 16
+# A prior keeps about so many numbers, within these limits on its rows, and uses so many components.
+PRIOR_NUMBERS, FEWEST_ROWS, MOST_ROWS, PRIOR_RANK = 2**19, 128, 1024, 48
 
 
 def absolute(values: Array, fit: Array) -> tuple[Array, Array]:
-    """For the loss Σ |value − fit|."""
-    return 1 / (abs(values - fit) + 1e-7 * abs(values).mean() + 1e-150), values
+    """The IRLS step for the loss Σ |value − fit|."""
+    return 1 / (jnp.abs(values - fit) + 1e-7 * jnp.abs(values).mean() + 1e-150), values
 
 
 def huber(values: Array, fit: Array) -> tuple[Array, Array]:
-    """For the loss that is ½ (value − fit)² up to a difference of 1, and linear beyond."""
-    return 1 / jnp.maximum(abs(values - fit), 1), values
+    """The IRLS step for the loss that is ½ (value − fit)² up to a difference of 1, then linear."""
+    return 1 / jnp.maximum(jnp.abs(values - fit), 1), values
 
 
 def logistic(values: Array, fit: Array) -> tuple[Array, Array]:
-    """For Σ log(1 + exp(−value · fit)), by the bound of Jaakkola and Jordan (2000)."""
-    weights = jnp.tanh((abs(fit) + 1e-6) / 2) / (2 * (abs(fit) + 1e-6))
+    """The IRLS step for Σ log(1 + exp(−value · fit)), after Jaakkola and Jordan (2000)."""
+    sizes = jnp.abs(fit) + 1e-6
+    weights = jnp.tanh(sizes / 2) / (2 * sizes)
     return weights, values / (2 * weights)
 
 
 @pytree
-class Folding:
+class Regression:
     atoms: Array
     centre: Array
-    reweigh: Reweigh | None = static(None)
+    reweight: Reweight | None = static(None)
 
     def code(self, problem: tuple[Observed, Array]) -> Array:
         row, penalty = problem
@@ -51,74 +60,70 @@ class Folding:
             ridge = penalty + 1e-12 * jnp.trace(gram) + 1e-150
             return positive_inverse(gram + jnp.diag(ridge)) @ (weighted @ (targets - self.centre))
 
-        if (reweigh := self.reweigh) is None:
+        if (reweight := self.reweight) is None:
             return solve(jnp.ones_like(row.values), row.values)
 
-        def step(pair: tuple[Array, Array]) -> tuple[Array, Array]:
-            return solve(*reweigh(row.values, self.centre + pair[0] @ self.atoms)), pair[0]
+        def step(pair: tuple) -> tuple:
+            return solve(*reweight(row.values, self.centre + pair[0] @ self.atoms)), pair[0]
 
-        start = 0 * penalty, jnp.full_like(penalty, jnp.inf)
-        return iterate(step, start, lambda p: norm(p[0] - p[1]) > 1e-6 * norm(p[0]), 60)[0][0]
+        def moving(pair: tuple) -> Array:
+            return norm(pair[0] - pair[1]) > IRLS_TOL * norm(pair[0])
+
+        return iterate(step, (0 * penalty, penalty + jnp.inf), moving, IRLS_STEPS)[0][0]
 
 
 @compiled
-def _fold(folding: Folding, rows: tuple[Observed, Array]) -> Array:
-    small = folding.atoms.size <= 2**12 and len(folding.atoms) <= 16
-    return jax.vmap(folding.code)(rows) if small else map_rows(folding.code, rows)
+def _code_rows(regression: Regression, rows: tuple[Observed, Array]) -> Array:
+    small = regression.atoms.size <= SMALL_SIZE and len(regression.atoms) <= SMALL_RANK
+    return jax.vmap(regression.code)(rows) if small else map_rows(regression.code, rows)
 
 
 def fold_in(
-    atoms: np.ndarray,
-    rows: Observed,
-    penalty: Any,
-    reweigh: Reweigh | None = None,
-    centre: Any = 0.0,
+    atoms: Array, rows: Observed, penalty: Scalar, loss: Reweight | None = None, centre: Scalar = 0
 ) -> np.ndarray:
     """Each row's codes that minimise ½ ‖mask ⊙ (row − fit)‖² + ½ Σ penalty · codes².
 
-    The fit is `centre + codes @ atoms`. `penalty` may differ by atom and by row, and `reweigh` puts
-    another loss in place of the squares.
+    The fit is `centre + codes @ atoms`. `penalty` may differ by atom and by row, and `loss` takes
+    the place of the squares.
     """
-    (count, width), plain = atoms.shape, rows.mask.all(axis=1) & (reweigh is None)
-    codes, centre = np.zeros((len(plain), count)), centre + np.zeros(width)
-    penalty = penalty + codes
-    plain &= (penalty == penalty[plain][:1]).all(axis=1) if plain.any() else False
-    if count and plain.any():
-        stacked = np.hstack([atoms, np.diag(np.sqrt(penalty[plain.argmax()]))])
-        codes[plain] = (rows.values[plain] - centre) @ np.linalg.pinv(stacked, 1e-9)[:width]
-    if count and not plain.all():
-        room = 8 * -(-count // 8)
-        folding = Folding(padded(atoms, room, width), centre, reweigh)
-        function = functools.partial(_fold, place(folding, float))
-        problems = rows.take(~plain), padded(penalty, len(plain), room)[~plain]
-        codes[~plain] = map_chunks(function, problems, folding.atoms.size, float)[:, :count]
+    (rank, width), direct = atoms.shape, np.array(rows.mask.all(axis=1) & (loss is None))
+    codes, centre = np.zeros((len(direct), rank)), np.zeros(width) + centre
+    penalties = codes + penalty
+    # Complete rows with one penalty share a pseudo-inverse, and need nothing to be compiled.
+    direct &= (penalties == penalties[direct][:1]).all(axis=1) if direct.any() else False
+    if rank and direct.any():
+        stacked = np.hstack([atoms, np.diag(np.sqrt(penalties[direct.argmax()]))])
+        codes[direct] = (rows.values[direct] - centre) @ np.linalg.pinv(stacked, 1e-9)[:width]
+    if rank and not direct.all():
+        # Ranks that are padded to a multiple of 8 share their compiled programs.
+        room = 8 * -(-rank // 8)
+        regression = Regression(padded(np.asarray(atoms), room, width), centre, loss)
+        function = functools.partial(_code_rows, place(regression, float))
+        problems = rows.take(~direct), padded(penalties, len(direct), room)[~direct]
+        codes[~direct] = map_chunks(function, problems, room * width, float)[:, :rank]
     return codes
 
 
 class Prior(NamedTuple):
-    """From 128 to 1,024 complete rows, whose principal components fill the holes of others."""
+    """A sample of complete rows, whose principal components fill the holes of other rows."""
 
     rows: np.ndarray
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Prior":
-        return cls(
-            rows[
-                np.random.default_rng(0).permutation(len(rows))[
-                    : max(min(2**19 // rows.shape[1], 1024), 128)
-                ]
-            ]
-        )
+        count = np.clip(PRIOR_NUMBERS // rows.shape[1], FEWEST_ROWS, MOST_ROWS)
+        return cls(rows[np.random.default_rng(0).permutation(len(rows))[:count]])
 
     def fill(self, samples: Observed) -> np.ndarray:
-        """The mean given the observed entries, by probabilistic PCA on standard scores."""
+        """Give each hole its conditional mean, by probabilistic PCA on standard scores."""
         if samples.mask.all():
-            return samples.values
+            return np.asarray(samples.values)
         centre, spreads = self.rows.mean(axis=0, dtype=float), self.rows.std(axis=0, dtype=float)
         # A feature that barely varies must not make a new value in it look huge.
         spreads = np.maximum(spreads, 0.1 * np.median(spreads)) + (spreads == 0)
         scores = (self.rows - centre) / (spreads * len(self.rows) ** 0.5)
-        factors = principal_factors(scores, min(48, max(len(scores) // 3, 1)))
+        factors = principal_factors(scores, min(PRIOR_RANK, max(len(scores) // 3, 1)))
         noise = max(2 * (np.sum(scores**2) - np.sum(factors**2)) / len(centre), 0.01)
         scaled = Observed(samples.restrict((samples.values - centre) / spreads), samples.mask)
-        return samples.fill(fold_in(factors, scaled, noise) @ factors * spreads + centre)
+        means = fold_in(factors, scaled, noise) @ factors * spreads + centre
+        return np.where(samples.mask, samples.values, means)

@@ -1,5 +1,6 @@
 """What every method that factorises a matrix promises. A new one needs one row in `METHODS`."""
 
+import pickle
 from functools import partial
 
 import jax
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 from jisrc import lowrank
-from tests.lowrank.planted import plant
+from tests.lowrank.planted import SMALL, plant, relative
 
 METHODS = {
     "nuclear_norm": lowrank.nuclear_norm,
@@ -24,6 +25,8 @@ METHODS = {
     "nmf": partial(lowrank.nmf, rank=2),
     "nmf by mu": partial(lowrank.nmf, rank=2, beta_loss=1),
 }
+CRITERIA = dict.fromkeys(["als", "scaled_gd", "godec"], "relative change")
+CRITERIA |= dict.fromkeys(["nmf", "nmf by mu"], "objective decrease")
 every_method = pytest.mark.parametrize("name", METHODS)
 
 
@@ -47,13 +50,14 @@ def test_hidden_values_change_nothing_and_nothing_compiles_anew(name, compilatio
 
 
 @every_method
-def test_jitted_in_float32_equals_eager(name):
-    problem = plant(positive=True)
-    traced, status = jax.jit(lambda tol, *problem: run(name, *problem, tol=tol))(1e-4, *problem)
+def test_jitted_in_float32_equals_eager_and_a_fractional_mask_is_not_converged(name):
+    matrix, mask = plant(positive=True)
+    jitted = jax.jit(lambda tol, *problem: run(name, *problem, tol=tol))
+    traced, status = jitted(1e-4, matrix, 1.0 * mask)
     assert traced.dtype == np.float32
-    assert status.converged == (status.gap <= 1e-4)
-    eager = run(name, *problem, tol=1e-4)[0]
-    assert np.linalg.norm(traced - eager) < 0.02 * np.linalg.norm(eager)
+    assert status.criterion == CRITERIA.get(name, "residual")
+    assert relative(traced, run(name, matrix, mask, tol=1e-4)[0]) < 0.02
+    assert not jitted(1e-4, matrix, 0.5 * mask)[1].converged
 
 
 @every_method
@@ -70,10 +74,29 @@ def test_empty_rows_and_columns_and_the_zero_matrix(name):
 
 
 @every_method
-def test_too_few_steps_says_so(name):
-    status = run(name, *plant(positive=True), max_steps=2)[1]
-    assert status.steps == 2
-    assert not status.converged
+def test_a_converged_result_is_near_a_far_longer_run_and_one_cut_short_says_it_is_not(name):
+    matrix, mask = plant(positive=True)
+    problem = matrix + 0.3 * np.random.default_rng(1).random(SMALL), mask
+    # An objective is quadratic near its minimum, so its decrease needs twice as many digits.
+    tol = 1e-12 if CRITERIA.get(name) == "objective decrease" else 1e-6
+    found, status = run(name, *problem, tol=tol)
+    limit = run(name, *problem, tol=0, max_steps=max(5 * int(status.steps), 200))[0]
+    early, cut_short = run(name, *problem, tol=tol, max_steps=2)
+    assert status.converged
+    assert relative(found, limit) < 1e-3 < relative(early, limit)
+    assert cut_short.steps == 2
+    assert not cut_short.converged
+
+
+def test_a_result_keeps_its_criterion_outside_its_tuple():
+    low = lowrank.svp(*plant(), rank=2)
+    left, values, right, _, _, converged = low
+    assert converged
+    np.testing.assert_array_equal(left * values @ right, low.matrix)
+    batch = jax.vmap(lambda scale: low._replace(values=scale * values))(np.ones(3))
+    assert batch.values.shape == (3, 2)
+    assert batch.criterion == pickle.loads(pickle.dumps(low)).criterion == "residual"
+    assert lowrank.truncated_svd(low.matrix, rank=2).criterion == "none"
 
 
 @pytest.mark.parametrize("name", ["nuclear_norm", "svt", "svp", "pcp", "godec", "nmf"])
@@ -90,12 +113,6 @@ def test_a_derivative_is_refused_clearly(name):
     matrix, mask = plant(positive=True)
     with pytest.raises(NotImplementedError, match="no derivative"):
         jax.grad(lambda factor: run(name, factor * matrix, mask)[0].sum())(1.0)
-
-
-@every_method
-def test_a_fractional_mask_under_jit_is_not_converged(name):
-    matrix, mask = plant(positive=True)
-    assert not jax.jit(lambda mask: run(name, matrix, mask)[1].converged)(0.5 * mask)
 
 
 @every_method

@@ -6,7 +6,7 @@ from sklearn.decomposition import NMF
 
 from jisrc.core.compilation import as_floats
 from jisrc.lowrank import nmf
-from jisrc.lowrank.nonnegative.posing import pose
+from jisrc.lowrank.nonnegative.problem import build_model
 from tests.lowrank.planted import SMALL, plant, relative
 
 PENALTIES = {"alpha_W": 0.01, "alpha_H": 0.02, "l1_ratio": 0.5}
@@ -37,7 +37,9 @@ def test_a_step_never_raises_the_objective(settings, x64):
     if variant == "symmetric":
         matrix, mask = matrix.T @ matrix, mask[: SMALL[1]]
     mask = None if variant in ("projective", "concept", "convex") else mask
-    model, start = as_floats(pose(matrix, mask, rank=3, init="random", **settings)[:2], float)
+    model, start = as_floats(
+        build_model(matrix, mask, rank=3, init="random", **settings)[:2], float
+    )
     steps = jax.lax.scan(lambda now, _: (model.step(now), model.objective(now)), start, length=200)
     objectives = np.asarray(steps[1])
     assert (np.diff(objectives) <= 1e-12 * objectives[0]).all()
@@ -74,12 +76,12 @@ def test_four_holes_in_a_matrix_of_rank_one(solver):
     np.testing.assert_allclose(found.codes @ found.atoms, matrix, atol=1e-3)
 
 
-def test_robust_nmf_ignores_a_wild_row_that_the_plain_one_follows():
+def test_robust_nmf_ignores_an_outlying_row_that_the_plain_one_follows():
     matrix = plant((60, SMALL[1]), positive=True)[0]
     matrix[0] = 30 * np.eye(SMALL[1])[0]
     robust, plain = (nmf(matrix, rank=2, variant=name) for name in ("robust", "plain"))
-    misses = [relative((each.codes @ each.atoms)[1:], matrix[1:]) for each in (robust, plain)]
-    assert misses[0] < misses[1] / 5
+    errors = [relative((each.codes @ each.atoms)[1:], matrix[1:]) for each in (robust, plain)]
+    assert errors[0] < errors[1] / 5
 
 
 def test_the_clustering_variants_find_planted_clusters():

@@ -8,7 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from experiments.benchmarks.defaults.cases import Score, column_means, fill_score
 from jisrc.estimators import CUR, LowRankClustering, Nystroem, TruncatedSVD
-from jisrc.lowrank.sketching import SELECTIONS
+from jisrc.lowrank.sketching.selection import SELECTIONS
 
 
 def project(kind, settings, case):

@@ -4,11 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative.model import Weighted
 from jisrc.lowrank.projection import fold_in
 
+# All of these are rules of thumb. The prior is learned from at most so many rows, and its noise is
+# chosen among these variances on at most so many of them.
 MOST_ROWS, MOST_HELD_ROWS = 2048, 48
 NOISES = np.geomspace(1e-10, 10, 67)
 
@@ -19,7 +22,7 @@ class CodePrior(NamedTuple):
     `centre` and `factors` give the mean and the covariance of the training rows' fits.
     """
 
-    centre: np.ndarray
+    centre: Array
     spreads: np.ndarray
     factors: np.ndarray
     noise: float  # a variance
@@ -29,7 +32,7 @@ class CodePrior(NamedTuple):
 
     def filled(self, data: Weighted, signed: bool) -> Weighted:
         """Each hole gets its mean given the row's observed entries, and their mean weight."""
-        rows, weights = data.observed(), data.weights
+        rows, weights = data.observed(), np.asarray(data.weights)
         codes = fold_in(self.factors, self.scores(rows), self.noise)
         means = codes @ self.factors * self.spreads + self.centre
         values = rows.fill(means if signed else means.clip(min=0)).astype(data.values.dtype)
@@ -38,7 +41,7 @@ class CodePrior(NamedTuple):
         usual = Observed(weights.T, rows.mask.T).column_means()[:, None]
         return Weighted(values, np.where(rows.mask, weights, usual + (usual == 0)))
 
-    def judged_on(self, rows: Observed) -> tuple[float, float]:
+    def validate(self, rows: Observed) -> tuple[float, float]:
         """The noise under which `rows` are most likely, and the error of predicting an entry.
 
         That is the mean squared error of a score that is left out and predicted from its row.
@@ -49,49 +52,46 @@ class CodePrior(NamedTuple):
         along = ((scores.values @ factors.T)[:, None] @ vectors)[:, 0]
         totals = np.broadcast_to(values.clip(min=0), along.shape) + NOISES[:, None, None]
         rest = np.sum(scores.values**2) - np.sum(along**2 / totals, axis=(1, 2))
-        volume = np.log(totals).sum(axis=(1, 2)) + (rows.mask.sum() - along.size) * np.log(NOISES)
-        best = np.argmin(volume + rest.clip(min=0) / NOISES)
+        log_det = np.log(totals).sum(axis=(1, 2)) + (rows.mask.sum() - along.size) * np.log(NOISES)
+        best = np.argmin(log_det + rest.clip(min=0) / NOISES)
         fit = (vectors @ (along / totals[best])[..., None])[..., 0] @ factors
         pairs = zip(vectors, totals[best], strict=False)
-        leverages = np.array([1 / total @ (turn.T @ factors) ** 2 for turn, total in pairs])
-        misses = (scores.values - fit) / (1 - leverages).clip(min=1e-12)
-        return float(NOISES[best]), float(np.mean(abs(misses[rows.mask]).clip(max=3) ** 2))
+        leverages = np.array([1 / total @ (axes.T @ factors) ** 2 for axes, total in pairs])
+        residuals = (scores.values - fit) / (1 - leverages).clip(min=1e-12)
+        return float(NOISES[best]), float(np.mean(abs(residuals[rows.mask]).clip(max=3) ** 2))
 
 
-def fit_prior(
-    rows: Observed, codes: np.ndarray, atoms: np.ndarray, least_error: float = 0.0
-) -> CodePrior | None:
+def fit_prior(rows: Observed, codes: Array, atoms: Array, min_error: float = 0) -> CodePrior | None:
     """The prior for `rows` ≈ `codes` @ `atoms`, or None if nothing is observed.
 
     The noise is measured on rows that the covariance has not seen. A covariance from few entries
     is itself uncertain, so a multiple of the error of prediction is added, which falls as the
     columns get more entries. Both are zero for data that has the rank of the fit. The atoms have
-    seen all rows, so the error may look too small, and counts as `least_error` at least.
+    seen all rows, so the error may look too small, and counts as `min_error` at least.
     """
     order = np.random.default_rng(0).permutation(np.flatnonzero(rows.mask.any(axis=1)))[:MOST_ROWS]
     if not len(order):
         return None
     rows, codes = rows.take(order), codes[order].astype(float)
     spreads = rows.centred().column_sizes().astype(float)
-    varied = spreads[spreads > 1e-6 * abs(rows.column_means())]
+    varied = spreads[spreads > 1e-6 * np.abs(rows.column_means())]
     # A column that barely varies must not make a new value in it look huge.
     spreads = spreads.clip(min=np.median(varied) / 4 if len(varied) else rows.typical_size())
     # Nor must one whose few entries happen to be alike.
     spreads = np.maximum(spreads, rows.column_sizes() / rows.mask.sum(axis=0).clip(min=1) ** 2)
 
-    def gaussian(codes: np.ndarray) -> CodePrior:
+    def gaussian(codes: Array) -> CodePrior:
         root = principal_factors((codes - codes.mean(axis=0)) / len(codes) ** 0.5, len(atoms))
         return CodePrior(codes.mean(axis=0) @ atoms, spreads, root @ atoms / spreads, 1.0)
 
-    if not (held := min(len(codes) // 4, MOST_HELD_ROWS)):
+    if not (count := min(len(codes) // 4, MOST_HELD_ROWS)):
         return gaussian(codes)
-    noise, error = gaussian(codes[held:]).judged_on(rows.take(slice(held)))
-    return gaussian(codes)._replace(
-        noise=noise + max(error, least_error) * min(100 / rows.mask.sum(0).mean(), 3)
-    )
+    noise, error = gaussian(codes[count:]).validate(rows.take(slice(count)))
+    uncertainty = max(error, min_error) * min(100 / float(rows.mask.sum(0).mean()), 3)
+    return gaussian(codes)._replace(noise=noise + uncertainty)
 
 
-def fit_lines(rows: Observed, fit: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def calibrate(rows: Observed, fit: Array) -> tuple[np.ndarray, np.ndarray]:
     """An intercept and a slope for each column, which map the `fit` of `rows` to their values.
 
     The loss neglects a column in small units, and its fit may then be worse than its mean. Such a

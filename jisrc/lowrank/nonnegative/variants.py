@@ -6,57 +6,54 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from jisrc.core.arrays import check_count, check_shape, is_traced, namespace
+from jisrc.core.arrays import Array, Scalar, check_count, check_shape, is_traced, namespace
 from jisrc.core.observed import Observed
-from jisrc.lowrank.nonnegative.coordinates import Anls, Hals, Semi
-from jisrc.lowrank.nonnegative.model import Elastic, Factors, Model, Shrinkage, Weighted
-from jisrc.lowrank.nonnegative.multiplicative import (
-    Edges,
-    Graph,
-    Multiplicative,
-    Orthogonal,
-    Robust,
-    Tied,
-)
-from jisrc.lowrank.nonnegative.structured import Mixing, Projective, Symmetric
-from jisrc.lowrank.spectral import as_float
+from jisrc.lowrank.nonnegative import multiplicative, structured
+from jisrc.lowrank.nonnegative.least_squares import Anls, Hals, Semi
+from jisrc.lowrank.nonnegative.model import ElasticNet, Factors, Model, Shrinkage, Weighted
+from jisrc.lowrank.parameters import Data, as_float, check_choice
 
-BETAS = {"frobenius": 2.0, "kullback-leibler": 1.0, "itakura-saito": 0.0}
 SOLVERS = ("auto", "hals", "anls", "mu")
-# With under this share observed, filling the holes makes the steps of HALS too short.
-FEWEST_FOR_HALS = 0.15
-# Shrinkage helps HALS enough that it wins from this rank on, as ANLS costs the rank's square.
-MOST_FOR_ANLS = 24
-MOST_CONVEX_ROWS = 20_000
+# Both are rules of thumb. With under this fraction observed, filling the holes makes the steps of
+# HALS too short. With shrinkage it still wins above this rank, as ANLS costs the rank's square.
+FEWEST_FOR_HALS, MOST_FOR_ANLS = 0.15, 24
+# Convex NMF keeps a Gram matrix, which takes 3.2 GB for so many rows.
+MOST_ROWS = 20_000
+
+
+def _may_be_nonzero(*values: Scalar) -> bool:
+    return is_traced(values) or any(values)
 
 
 class Setup(NamedTuple):
     """The data, scaled to entries of about 1, and what every variant is given."""
 
     data: Weighted
-    observed: Observed
     start: Factors
-    restart: Callable[[Observed], Factors]
-    penalties: tuple[Elastic, Elastic]
+    initialise: Callable[[Observed], Factors]
+    on_codes: ElasticNet
+    on_atoms: ElasticNet
     beta: float
     shrinkage: Shrinkage | None
     lifting: bool
 
-    def multiplicative(self, kind: type, degree: int = 1, extra: Any = None) -> Model:
-        ridged = any(is_traced(each.l2) or each.l2 > 0 for each in self.penalties)
-        degree = max(degree, 1 + (ridged or self.shrinkage is not None))
-        rest = self.beta, degree, extra, self.shrinkage, self.lifting
-        return kind(self.data, *self.penalties, *rest)
+    def model(self, kind: type[Model], **fields: Any) -> Model:
+        return kind(self.data, self.on_codes, self.on_atoms, self.shrinkage, **fields)
 
-    def only_squares(self, name: str, penalties: bool = True) -> None:
+    def multiplicative(self, kind: type[Model], degree: int = 1, **fields: Any) -> Model:
+        ridge = self.shrinkage is not None or _may_be_nonzero(self.on_codes.l2, self.on_atoms.l2)
+        degree = max(degree, 1 + ridge)
+        return self.model(kind, beta=self.beta, degree=degree, lifting=self.lifting, **fields)
+
+    def require_squared_loss(self, name: str, penalties: bool = True) -> None:
         if self.beta != 2:
             raise ValueError(f"{name} is for the Frobenius loss alone")
-        if not penalties and (is_traced(self.penalties) or np.any(self.penalties)):
+        if not penalties and _may_be_nonzero(*self.on_codes, *self.on_atoms):
             raise ValueError(f"{name} takes no alpha_W or alpha_H")
 
-    def only_complete(self, name: str) -> None:
-        self.only_squares(name, penalties=False)
-        if self.data.weights is not None and not is_traced(self.data):
+    def require_complete(self, name: str) -> None:
+        self.require_squared_loss(name, penalties=False)
+        if self.data.weights is not None:
             raise ValueError(
                 f"{name} builds its fit from the rows themselves, so it takes no NaN, mask or "
                 "weights. Fill the holes first, or use the plain or the semi variant."
@@ -70,132 +67,129 @@ Built = tuple[Model, Factors]
 
 def plain(setup: Setup, *, solver: str = "auto") -> Built:
     """With `alpha_W` or `alpha_H` and an `l1_ratio`, this is sparse NMF."""
-    if solver not in SOLVERS:
-        raise ValueError(f"solver must be one of {', '.join(SOLVERS)}, got {solver!r}")
+    check_choice("solver", solver, SOLVERS)
     if solver == "auto":
-        scant = not is_traced(setup.data) and setup.data.weigh(np.ones(1)).mean() < FEWEST_FOR_HALS
-        scant &= setup.shrinkage is None or len(setup.start.codes) <= MOST_FOR_ANLS
-        solver = "mu" if setup.beta != 2 else "anls" if scant else "hals"
+        weights = setup.data.weights
+        few = isinstance(weights, np.ndarray) and weights.mean(dtype=float) < FEWEST_FOR_HALS
+        few &= setup.shrinkage is None or len(setup.start.codes) <= MOST_FOR_ANLS
+        solver = "mu" if setup.beta != 2 else "anls" if few else "hals"
     if solver == "mu":
-        return setup.multiplicative(Multiplicative), setup.start
-    setup.only_squares(f"the solver {solver}")
-    kind = Hals if solver == "hals" else Anls
-    return kind(setup.data, *setup.penalties, setup.shrinkage), setup.start
+        return setup.multiplicative(multiplicative.Multiplicative), setup.start
+    setup.require_squared_loss(f"the solver {solver}")
+    return setup.model(Hals if solver == "hals" else Anls), setup.start
 
 
 def semi(setup: Setup) -> Built:
-    setup.only_squares("semi-NMF")
-    return Semi(setup.data, *setup.penalties, setup.shrinkage), setup.start
+    setup.require_squared_loss("semi-NMF")
+    return setup.model(Semi), setup.start
 
 
 def robust(setup: Setup) -> Built:
-    setup.only_squares("robust NMF")
-    # A wild row must not get a component of its own at the start.
-    values, xp = setup.observed.values, namespace(setup.observed)
-    sizes = xp.sqrt(xp.mean(values**2, axis=1, keepdims=True)) + 1e-6
-    codes, atoms = setup.restart(setup.observed._replace(values=values / sizes))
+    setup.require_squared_loss("robust NMF")
+    # An outlying row must not get a component of its own at the start.
+    rows, xp = setup.data.observed(), namespace(setup.data)
+    sizes = xp.sqrt(xp.mean(rows.values**2, axis=1, keepdims=True)) + 1e-6
+    codes, atoms = setup.initialise(Observed(rows.values / sizes, rows.mask))
     if setup.shrinkage is not None:
         # The loss has the curvature of the squares over the norm of a row's residual.
-        norms = xp.linalg.norm(setup.observed.centred().values, axis=1)
+        norms = xp.linalg.norm(rows.centred().values, axis=1)
         shrinkage = setup.shrinkage._replace(curvature=1 / (norms.mean() + 1e-3))
         setup = setup._replace(shrinkage=shrinkage)
-    return setup.multiplicative(Robust), Factors(codes * sizes.T, atoms)
+    return setup.multiplicative(multiplicative.Robust), Factors(codes * sizes.T, atoms)
 
 
 def graph(
-    setup: Setup, *, strength: Any = 1.0, n_neighbors: int = 5, affinity: Any = None
+    setup: Setup, *, strength: Scalar = 1.0, n_neighbors: int = 5, affinity: Data | None = None
 ) -> Built:
     """`affinity` is a matrix of weights between the rows; by default 1 between near neighbours."""
-    rows, count = setup.observed, len(setup.observed.mask)
-    room = 0
+    rows, (count, width), room = setup.data.observed(), setup.data.values.shape, 0
     if affinity is None:
         from sklearn.neighbors import kneighbors_graph
 
         check_count("n_neighbors", n_neighbors)
         metric = "euclidean" if rows.mask.all() else "nan_euclidean"
         near = kneighbors_graph(rows.fill(np.nan), min(n_neighbors, count - 1), metric=metric)
-        affinity = near.maximum(near.T)
         # Other holes give other neighbours. Padded to one length, they share a compiled program.
-        room = 0 if setup.shrinkage is None else 2 * near.nnz
-    edges = sparse.coo_array(affinity)
-    if edges.shape != (count, count) or not (np.isfinite(edges.data) & (edges.data >= 0)).all():
+        affinity, room = near.maximum(near.T), 0 if setup.shrinkage is None else 2 * near.nnz
+    matrix = sparse.coo_array(affinity)
+    if matrix.shape != (count, count) or not (np.isfinite(matrix.data) & (matrix.data >= 0)).all():
         raise ValueError(f"affinity must be a non-negative {count} × {count} matrix")
-    edges = (edges + edges.T).tocoo()
-    # So that the term weighs about as much as the data's, whatever the shape.
-    strength = as_float("strength", strength) * rows.mask.shape[1] / (20 * len(setup.start.codes))
-    parts, spare = (edges.row, edges.col, edges.data), (0, max(room - edges.nnz, 0))
-    starts, ends, weights = (np.pad(part, spare) for part in parts)
-    return setup.multiplicative(Graph, 2, Edges(starts, ends, strength * weights)), setup.start
+    matrix = (matrix + matrix.T).tocoo()
+    # This scale makes the term weigh about as much as the loss, whatever the shape.
+    strength = as_float("strength", strength) * width / (20 * len(setup.start.codes))
+    padding = 0, max(room - matrix.nnz, 0)
+    starts, ends, weights = (np.pad(x, padding) for x in (matrix.row, matrix.col, matrix.data))
+    edges = multiplicative.Edges(starts, ends, strength * weights)
+    return setup.multiplicative(multiplicative.Graph, 2, edges=edges), setup.start
 
 
-def orthogonal(setup: Setup, *, strength: Any = 1.0) -> Built:
+def orthogonal(setup: Setup, *, strength: Scalar = 1.0) -> Built:
     (codes, atoms), weight = setup.start, as_float("strength", strength) * setup.data.values.size
     norms = namespace(codes).linalg.norm(codes, axis=1, keepdims=True)
-    model = setup.multiplicative(Orthogonal, 4, weight / len(codes))
+    model = setup.multiplicative(multiplicative.Orthogonal, 4, weight=weight / len(codes))
     return model, Factors(codes / norms, atoms * norms)
 
 
-def constrained(setup: Setup, *, labels: Any = None) -> Built:
+def constrained(setup: Setup, *, labels: Data | None = None) -> Built:
     """Rows with the same label get the same code. The label −1 ties a row to no other."""
-    (codes, atoms), count = setup.start, len(setup.observed.mask)
+    (codes, atoms), count = setup.start, len(setup.data.values)
     if labels is None:
         raise ValueError("the constrained variant needs labels, with -1 for rows that have none")
     labels = np.asarray(labels)
     check_shape("labels", labels, [(count,)], f"there are {count} rows")
     free = np.asarray(labels.astype(object) == -1) | (labels.astype(str) == "-1")
-    _, first, kinds = np.unique(labels.astype(str), return_index=True, return_inverse=True)
-    ties = np.where(free, np.arange(count), first[kinds])
-    return setup.multiplicative(Tied, 1, ties), Factors(codes[:, ties], atoms)
+    _, first, classes = np.unique(labels.astype(str), return_index=True, return_inverse=True)
+    groups = np.where(free, np.arange(count), first[classes])
+    model = setup.multiplicative(multiplicative.Constrained, groups=groups)
+    return model, Factors(codes[:, groups], atoms)
 
 
 def projective(setup: Setup) -> Built:
-    setup.only_complete("projective NMF")
-    atoms = setup.start.atoms
-    atoms = atoms / namespace(atoms).linalg.norm(atoms, axis=1, keepdims=True) / 2
-    return Projective(setup.data), setup.start._replace(atoms=atoms)
+    setup.require_complete("projective NMF")
+    codes, atoms = setup.start
+    atoms = atoms / np.linalg.norm(atoms, axis=1, keepdims=True) / 2
+    return setup.model(structured.Projective), Factors(codes, atoms)
 
 
-def _mixing(setup: Setup, opposed: Any) -> Built:
-    codes = setup.start.codes
-    codes = codes / codes.sum(axis=0).mean()
+def _mixtures(setup: Setup, negative_gram: Array | None) -> Built:
+    codes = setup.start.codes / setup.start.codes.sum(axis=0).mean()
     mix = codes**2 / (codes**2).sum(axis=1, keepdims=True)
-    return Mixing(setup.data, opposed), Factors(codes, mix)
+    return setup.model(structured.Convex, negative_gram=negative_gram), Factors(codes, mix)
 
 
 def concept(setup: Setup) -> Built:
-    setup.only_complete("concept factorisation")
-    return _mixing(setup, None)
+    setup.require_complete("concept factorisation")
+    return _mixtures(setup, None)
 
 
 def convex(setup: Setup) -> Built:
-    setup.only_complete("convex NMF")
-    if len(values := setup.data.values) > MOST_CONVEX_ROWS:
-        raise ValueError(
-            f"convex NMF keeps all pairs of rows, and takes {MOST_CONVEX_ROWS:,} at most"
-        )
-    return _mixing(setup, (-values @ values.T).clip(min=0))
+    setup.require_complete("convex NMF")
+    if len(values := setup.data.values) > MOST_ROWS:
+        raise ValueError(f"convex NMF keeps all pairs of rows, and takes {MOST_ROWS:,} at most")
+    return _mixtures(setup, (-values @ values.T).clip(min=0))
 
 
 def symmetric(setup: Setup, *, weighted: bool = False) -> Built:
     """With `weighted`, a symmetric core stands between the two factors."""
-    setup.only_squares("symmetric NMF", penalties=False)
+    setup.require_squared_loss("symmetric NMF", penalties=False)
     values, weights = setup.data
     if values.shape != values.T.shape:
         raise ValueError(f"symmetric NMF needs a square matrix, got the shape {values.shape}")
-    seen = setup.data.weigh(values * 0 + 1)
-    if not is_traced(values) and (abs(values - values.T) * seen * seen.T > 1e-4).any():
+    seen = setup.data.weigh(np.ones_like(values))
+    if (np.abs(values - values.T) * seen * seen.T > 1e-4).any():
         raise ValueError("symmetric NMF needs a symmetric matrix")
     # An entry that is observed on one side is known on both.
     both = seen + seen.T
     values = (seen * values + seen.T * values.T) / (both + (both == 0))
+    setup = setup._replace(data=Weighted(values, None if weights is None else both / 2))
     codes = (setup.start.codes + setup.start.atoms) / 2
     core = np.eye(len(codes)) + 0.1 * weighted
-    data = Weighted(values, None if weights is None else both / 2)
-    return Symmetric(data, bool(weighted), setup.shrinkage), Factors(codes, core)
+    return setup.model(structured.Symmetric, free=bool(weighted)), Factors(codes, core)
 
 
-_WITH_HOLES: list[Any] = [plain, semi, robust, graph, orthogonal, constrained, symmetric]
+_WITH_HOLES: list[Callable] = [plain, semi, robust, graph, orthogonal, constrained, symmetric]
 VARIANTS: dict[str, Callable[..., Built]] = {
     variant.__name__: variant for variant in [*_WITH_HOLES, projective, concept, convex]
 }
+# The variants that take data of either sign.
 SIGNED = ("semi", "convex")

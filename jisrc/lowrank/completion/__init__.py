@@ -1,0 +1,1 @@
+"""Matrix completion: the methods, and the offsets and held-out scores that `complete` adds."""

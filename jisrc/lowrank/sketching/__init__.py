@@ -1,0 +1,10 @@
+"""Approximate a matrix from a few directions, rows or columns.
+
+These methods are a few large products each, so concrete data stays in NumPy and compiles nothing.
+A matrix with holes is completed first.
+"""
+
+from jisrc.lowrank.sketching.filling import filled
+from jisrc.lowrank.sketching.selection import select_rows
+
+__all__ = ["filled", "select_rows"]
