@@ -14,7 +14,7 @@ from jisrc.core.compilation import pytree
 from jisrc.core.hardware import CPU, hardware
 from jisrc.lasso.admm import ADMM, few_atoms
 from jisrc.lasso.engine import Stage, SteppedEngine
-from jisrc.lasso.engines.active_set import SPARE_SLOTS, ActiveSet
+from jisrc.lasso.engines.active_set import SPARE_CAPACITY, ActiveSet
 from jisrc.lasso.engines.gram_admm import GramADMM
 from jisrc.lasso.engines.graph_admm import GraphADMM
 from jisrc.lasso.forecast import likely_support
@@ -113,7 +113,7 @@ class Pivoting:
                 self.apply(slots, rows, precision)
                 rows = self.run.pending(rows)
                 # The others were stopped by rounding. In the last precision, make sure of that.
-                full = slots // 2 if precision == np.float64 else slots - SPARE_SLOTS
+                full = slots // 2 if precision == np.float64 else slots - SPARE_CAPACITY
                 rows = rows[support[rows] > full]
 
 

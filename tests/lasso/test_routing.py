@@ -31,7 +31,7 @@ def test_large_supports_go_from_few_slots_through_admm_to_more_slots(route):
         "GraphADMM",
         "ActiveSet",
     ]
-    assert route[2].slots > route[0].slots
+    assert route[2].capacity > route[0].capacity
 
 
 def test_the_same_route_is_right_in_float32_under_jit():
