@@ -2,6 +2,6 @@
 
 from jisrc.dictionary.ksvd import ksvd
 from jisrc.dictionary.online import Learner, online_learning
-from jisrc.dictionary.sparse_atoms import sparse_pca
+from jisrc.dictionary.spca import sparse_pca
 
 __all__ = ["Learner", "ksvd", "online_learning", "sparse_pca"]

@@ -9,7 +9,10 @@ from jisrc.core.observed import Observed
 
 
 class Moments(NamedTuple):
-    """Nothing here is squared, so nothing overflows."""
+    """The number of rows, and each column's count, mean and standard deviation.
+
+    No variance is formed, so nothing overflows.
+    """
 
     rows: int
     counts: np.ndarray
@@ -18,13 +21,15 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, rows: Observed) -> "Moments":
+        """The moments of one batch."""
         if not len(rows.mask):
             return cls(0, *np.zeros((3, rows.mask.shape[1])))
         rows = Observed(rows.values.astype(float, copy=False), rows.mask)
         columns = rows.mask.sum(axis=0), rows.column_means(), rows.centred().column_sizes()
-        return cls(len(rows.mask), *columns)
+        return cls(len(rows.mask), *map(np.asarray, columns))
 
     def merged(self, other: "Moments") -> "Moments":
+        """The moments of both batches together."""
         counts, shift = self.counts + other.counts, other.means - self.means
         new = other.counts / counts.clip(min=1)
         within = np.hypot((1 - new) ** 0.5 * self.deviations, new**0.5 * other.deviations)

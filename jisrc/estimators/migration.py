@@ -68,6 +68,7 @@ ESTIMATOR_PATHS = {name: path for path, name in PICKLED.items() if ".estimators.
 MOVED = {
     "jisrc.coding.solve._completed": "jisrc.lasso.solve:_completed",
     "jisrc.coding.solve._noise": "jisrc.lasso.solve:_noise",
+    "jisrc.dictionary.sparse_atoms.Components": "jisrc.dictionary.spca:Components",
 }
 
 # The parameters that 0.2.0 lacked, with the values that its estimators get.

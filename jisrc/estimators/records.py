@@ -83,7 +83,7 @@ RECORDS = {
     "SparseCoder": (
         "estimators:SparseCoder",
         """dictionary method n_nonzero_coefs alpha noise positive method_params tol max_iter
-        n_iter_ _counts_holes""",
+        n_iter_""",
     ),
     "TruncatedSVD": (
         "estimators:TruncatedSVD",

@@ -13,6 +13,7 @@ from jisrc.core.linalg import norm, row_norms, safe_ratio
 from jisrc.core.observed import Observed, observe_matrix
 from jisrc.core.proximal import shrink_norms, soft_threshold
 from jisrc.lasso.dictionary import complete_rows, prepare
+from jisrc.lasso.views import Atoms
 from jisrc.lowrank.parameters import Data, Mask, as_float, public
 from jisrc.lowrank.results import LowRank
 from jisrc.lowrank.spectral import Method, run
@@ -20,8 +21,9 @@ from jisrc.lowrank.spectral.admm import balance_residuals
 from jisrc.lowrank.spectral.shrinkage import Shrunk, shrink, warm_up
 from jisrc.recovery.derivative import Condition
 from jisrc.recovery.homotopy import Homotopy
-from jisrc.recovery.method import DEFAULT_TOL, Atoms, Recovery, Task, recover
+from jisrc.recovery.method import DEFAULT_TOL, Task, recover
 from jisrc.recovery.penalties import Penalty
+from jisrc.recovery.results import Recovery
 
 
 class State(NamedTuple):
@@ -135,7 +137,7 @@ class WithoutItself(Homotopy):
     """The Lasso on all atoms but those that equal the sample where it is observed."""
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
-        products, norms = atoms.rows @ sample.values, atoms.norms(sample.mask)
+        products, norms = atoms.rmatvec(sample.values), atoms.norms(sample.mask)
         cosines = safe_ratio(jnp.abs(products), norms * row_norms(sample.values))
         scale = (cosines < 1 - jnp.finfo(norms.dtype).eps ** 0.75).astype(norms.dtype)
         return Task(sample, scale, self.penalty.alpha * abs(scale * products).max())

@@ -1,4 +1,7 @@
-"""Sparse recovery. Each method takes `(atoms, samples, mask)` and its settings by name."""
+"""Sparse recovery: find a code with few non-zeros for each sample, from its observed entries.
+
+Each method takes `(atoms, samples, mask)` and its settings by name, and returns a `Recovery`.
+"""
 
 import functools
 from collections.abc import Callable
@@ -22,10 +25,10 @@ from jisrc.recovery.diagnostics import (
     restricted_isometry_bound,
 )
 from jisrc.recovery.irls import irls
-from jisrc.recovery.method import Recovery
 from jisrc.recovery.path import Path, lasso_path
 from jisrc.recovery.proximal_gradient import amp, fista, group_lasso, ista
 from jisrc.recovery.pursuits import block_omp, gomp, mp, ols, omp
+from jisrc.recovery.results import Recovery
 from jisrc.recovery.thresholding import biht, half_thresholding, iht, niht
 
 # What the estimators accept as a method's name.
@@ -42,7 +45,10 @@ METHODS: dict[str, Callable[..., Recovery]] = {
 
 
 def by_name(name: str, settings: dict[str, Any]) -> Callable[..., Recovery]:
-    """The method with those of the `settings` that are not None. It must have each of them."""
+    """The method called `name`, with those `settings` bound that are not None.
+
+    Raises `ValueError` if the method does not take one of them.
+    """
     settings = {key: value for key, value in settings.items() if value is not None}
     check_settings(name, METHODS[name], settings)
     return functools.partial(METHODS[name], **settings)

@@ -1,182 +1,328 @@
-"""The L1 problems that are solved exactly. Each residual is mask ⊙ (sample − codes @ atoms)."""
+"""The L1 problems that are solved exactly, by `jisrc.solve` or by the homotopy."""
 
 from typing import Any
 
-import numpy as np
-
-from jisrc.core.arrays import check_count, check_number, namespace
+from jisrc.core.arrays import Scalar, check_count, check_number, namespace
 from jisrc.core.linalg import product
-from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
 from jisrc.lasso.dictionary import Dictionary
 from jisrc.lasso.solve import solve
 from jisrc.recovery.homotopy import Bounded, Homotopy, Reweighted, SquareRoot
-from jisrc.recovery.method import DEFAULT_TOL, Recovery, read, recover
-from jisrc.recovery.penalties import ALPHA_SHARE, read_penalty
+from jisrc.recovery.method import DEFAULT_TOL, Count, recover
+from jisrc.recovery.parameters import documented
+from jisrc.recovery.penalties import ALPHA_FRACTION, read_penalised
+from jisrc.recovery.results import Recovery
+
+# The default ridge of `elastic_net` is this fraction of the atoms' mean squared norm: a rule of
+# thumb.
+RIDGE_FRACTION = 0.01
 
 
-def homotopy_limits(
-    dictionary: Dictionary, observed: Observed, tol: Any, max_steps: Any
-) -> tuple[Any, Any, float]:
-    rounding = max(np.finfo(part.dtype).eps for part in (dictionary.atoms, observed.values))
-    steps = 10 * min(dictionary.atoms.shape) + len(dictionary.atoms) + 100
-    return tol, steps if max_steps is None else max_steps, float(rounding)
-
-
+@documented
 @default_settings()
 def lasso(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Minimise ½ ‖residual‖² + alpha Σ weights · |codes|, with `jisrc.solve` at τ = 1 / (2 alpha).
+    """Code each sample by the Lasso on its observed entries.
 
-    Args:
-        atoms: Rows, or what `jisrc.prepare` made of them.
-        samples: (samples, features), or one sample. NaN is missing.
-        mask: True where an entry is observed, for each sample or one row for all.
-        alpha: By default, for each sample, a hundredth of the least that gives it a zero code.
-        weights: One positive number for each atom.
-        positive: Whether the codes must not be negative. Then `lars` solves the problem.
-        tol: The relative duality gap at which a sample has converged.
-        max_steps: The most steps for one sample.
+    It minimises ½ ‖mask ⊙ (sample − codes @ atoms)‖² + alpha Σ weights · |codes|, with
+    `jisrc.solve` at τ = 1 / (2 alpha), or with `lars` if `positive`. The codes have a derivative
+    in the atoms, the samples, `alpha` and `weights`.
 
-    >>> lasso(np.eye(3), [1.0, -1.0, np.nan], alpha=0.1, positive=True).codes
-    array([0.9, 0. , 0. ])
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    $weights
+    $positive
+    $gap_tol
+    max_steps : int, default=None
+        The most steps for one sample. By default the solver sets it.
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Tibshirani (1996).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import lasso
+    >>> codes = lasso(atoms, sample, alpha=0.1).codes
+    $recovered
     """
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
     if positive:
-        settings = {"alpha": alpha, "weights": weights, "tol": tol, "max_steps": max_steps}
-        return lars(atoms, samples, mask, positive=positive, **settings)
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
+        return recover(Homotopy.of(inputs, penalty, tol, max_steps), *inputs)
+    (dictionary, observed), weights = inputs, penalty.weights
     if weights is not None:
-        scaled = dictionary.atoms / penalty.weights[:, None]
-        dictionary = Dictionary(scaled.astype(dictionary.atoms.dtype))
+        dictionary = Dictionary(
+            (dictionary.atoms / weights[:, None]).astype(dictionary.atoms.dtype)
+        )
     if alpha is None:
-        largest = abs(product(observed.values, dictionary.atoms.T)).max(axis=-1)
-        alpha = namespace(largest).where(largest > 0, ALPHA_SHARE * largest, 1)
+        xp = namespace(dictionary, observed)
+        largest = xp.abs(product(observed.values, dictionary.atoms.T)).max(axis=-1)
+        alpha = xp.where(largest > 0, ALPHA_FRACTION * largest, 1)
     found = solve(dictionary, *observed, 0.5 / alpha, tol=tol, max_steps=max_steps)
-    codes = found.codes if weights is None else found.codes / penalty.weights
-    return Recovery(codes, found.gap, found.steps, found.converged, found.converged | True)
+    codes = found.codes if weights is None else found.codes / weights
+    arrays = codes, found.gap, found.steps, found.converged, found.converged | True
+    return Recovery.tree_unflatten("duality gap", arrays)
 
 
+@documented
 def lars(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """The `lasso` by least angle regression: a step for each change of the support."""
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, max_steps))
-    return recover(method, dictionary, observed)
+    """Solve the Lasso on each sample's observed entries by least angle regression.
+
+    The objective is that of `lasso`. The method follows the minimiser from the zero code down to
+    `alpha`, with one step for each change of the support, so it suits small supports.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    $weights
+    $positive
+    $gap_tol
+    $homotopy_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Osborne, Presnell and Turlach (2000); Efron, Hastie, Johnstone and Tibshirani (2004).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import lars
+    >>> codes = lars(atoms, sample).codes
+    $recovered
+    """
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
+    return recover(Homotopy.of(inputs, penalty, tol, max_steps), *inputs)
 
 
+@documented
 def elastic_net(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
-    ridge: Any = None,
+    alpha: Scalar | None = None,
+    ridge: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """The `lasso` plus ½ ridge ‖codes‖² (Zou and Hastie, 2005), which lets like atoms share a code.
+    """Code each sample by the elastic net on its observed entries.
 
-    By default `ridge` is a hundredth of the atoms' mean squared norm.
+    The objective is that of `lasso` plus ½ ridge ‖codes‖². Atoms that are much alike then get
+    similar codes, where the Lasso would pick one of them.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    ridge : float, default=None
+        The weight of the squared penalty. By default it is a hundredth of the atoms' mean squared
+        norm.
+    $weights
+    $positive
+    $gap_tol
+    $homotopy_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Zou and Hastie (2005).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import elastic_net
+    >>> atoms[0] = atoms[4]  # two copies of an atom get half of its code each
+    >>> elastic_net(atoms, sample).codes[[0, 4]].round(1)
+    array([1., 1.])
     """
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    ridge = 0.01 * (dictionary.atoms**2).sum(axis=1).mean() if ridge is None else ridge
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
+    if ridge is None:
+        ridge = RIDGE_FRACTION * (inputs.dictionary.atoms**2).sum(axis=1).mean()
     check_number("ridge", ridge, or_zero=True)
-    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, max_steps), ridge * 1.0)
-    return recover(method, dictionary, observed)
+    return recover(Homotopy.of(inputs, penalty, tol, max_steps, ridge=ridge * 1.0), *inputs)
 
 
+@documented
 def sqrt_lasso(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Minimise ‖residual‖ + alpha Σ weights · |codes| (Belloni, Chernozhukov and Wang, 2011).
+    """Code each sample by the square-root Lasso on its observed entries.
 
-    A good `alpha` does not depend on the noise. By default it is √(log(2 atoms) / observed entries)
-    times the atoms' largest norm on those entries.
+    It minimises ‖mask ⊙ (sample − codes @ atoms)‖ + alpha Σ weights · |codes|. Unlike the Lasso's,
+    a good `alpha` does not depend on the size of the noise.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    alpha : float, default=None
+        The weight of the penalty. By default it is √(log(2 n_atoms) / observed entries) times the
+        largest norm of an atom on those entries.
+    $weights
+    $positive
+    $gap_tol
+    $homotopy_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Belloni, Chernozhukov and Wang (2011).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import sqrt_lasso
+    >>> codes = sqrt_lasso(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    method = SquareRoot(penalty, *homotopy_limits(dictionary, observed, tol, max_steps))
-    return recover(method, dictionary, observed)
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
+    return recover(SquareRoot.of(inputs, penalty, tol, max_steps), *inputs)
 
 
+@documented
 def basis_pursuit(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    noise: Any = 0.0,
+    noise: Scalar = 0.0,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Minimise Σ weights · |codes| where ‖residual‖ ≤ noise: the survey's (9) and (4).
+    """Find the code of least L1 norm that fits each sample's observed entries.
 
-    The bound is met to `tol` times the sample's norm. Where it cannot be, `feasible` is false and
+    It minimises Σ weights · |codes| subject to ‖mask ⊙ (sample − codes @ atoms)‖ ≤ noise. The bound
+    is met to within `tol` times the sample's norm. Where no code meets it, `feasible` is false and
     the codes are a least-squares fit.
 
-    >>> basis_pursuit([[1.0, 1.0]], [[2.0, 2.0], [1.0, 0.0], [1.0, np.nan]]).feasible
-    array([ True, False,  True])
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $noise_bound
+    $weights
+    $positive
+    $gap_tol
+    $homotopy_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Chen, Donoho and Saunders (1998).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import basis_pursuit
+    >>> codes = basis_pursuit(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
+    inputs, penalty = read_penalised(atoms, samples, mask, None, weights, positive)
     check_number("noise", noise, or_zero=True)
-    penalty = read_penalty(len(dictionary.atoms), None, weights, positive)
-    method = Bounded(
-        penalty, *homotopy_limits(dictionary, observed, tol, max_steps), noise=noise * 1.0
-    )
-    return recover(method, dictionary, observed)
+    return recover(Bounded.of(inputs, penalty, tol, max_steps, noise=noise * 1.0), *inputs)
 
 
+@documented
 def reweighted_l1(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    noise: Any = 0.0,
-    rounds: Any = 4,
+    noise: Scalar = 0.0,
+    rounds: Count = 4,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """`basis_pursuit`, then `rounds` more that spare the large codes (Candès, Wakin, Boyd, 2008).
+    """Code each sample by reweighted L1 minimisation on its observed entries.
 
-    `max_steps` holds for each round, and `gap` is that of the last.
+    After `basis_pursuit`, each round solves that problem again with smaller weights on the large
+    codes. That recovers codes with more non-zeros. `max_steps` holds for each round, and `gap` is
+    that of the last round's problem.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $noise_bound
+    rounds : int, default=4
+        The number of rounds after the first solution.
+    $positive
+    $gap_tol
+    $homotopy_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Candès, Wakin and Boyd (2008).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import reweighted_l1
+    >>> codes = reweighted_l1(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
+    inputs, penalty = read_penalised(atoms, samples, mask, None, None, positive)
     check_number("noise", noise, or_zero=True)
     check_count("rounds", rounds)
-    limits = homotopy_limits(dictionary, observed, tol, max_steps)
-    penalty = read_penalty(len(dictionary.atoms), None, None, positive)
-    method = Reweighted(penalty, *limits, noise=noise * 1.0, rounds=rounds)
-    return recover(method, dictionary, observed)
+    method = Reweighted.of(inputs, penalty, tol, max_steps, noise=noise * 1.0, rounds=rounds)
+    return recover(method, *inputs)

@@ -1,30 +1,20 @@
-"""Pursuits that propose atoms, fit by least squares, and keep the best few."""
+"""CoSaMP and its relatives, which propose atoms, fit by least squares, and keep the best few."""
 
-import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array
-from jisrc.core.compilation import pytree, static
+from jisrc.core.arrays import Array, Scalar
+from jisrc.core.compilation import pytree
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.loops import select
-from jisrc.core.observed import Observed
-from jisrc.recovery.derivative import Condition, least_squares_condition
-from jisrc.recovery.method import (
-    DEFAULT_TOL,
-    Atoms,
-    Method,
-    Outcome,
-    Recovery,
-    Sparsity,
-    Task,
-    pursue,
-)
-from jisrc.recovery.supports import largest, least_squares, without_dust
+from jisrc.recovery.method import DEFAULT_TOL, Count, Outcome, TaskView, read
+from jisrc.recovery.parameters import documented
+from jisrc.recovery.results import Recovery
+from jisrc.recovery.supports import Pursuit, drop_negligible, largest, least_squares, pursue
 
-# CoSaMP and HTP need not descend, and often go on to a better support after a worse one.
+# A run ends after this many steps in a row with no better fit. CoSaMP and HTP need not descend, and
+# often reach a better support after a worse one. This is a rule of thumb.
 PATIENCE = 5
 
 
@@ -32,121 +22,193 @@ class State(NamedTuple):
     codes: Array
     residual: Array
     best: Array
-    lowest: Array  # the norm of the best's residual
+    lowest: Array  # the norm of the residual of `best`
     stalls: Array
     gap: Array
 
 
 @pytree
-class Pruning(Method):
-    """`rule` makes the next codes from the last and the atoms' correlations with their residual.
+class SubspacePursuit(Pursuit):
+    """A subclass has another `update`. The answer is the best fit on any support that was met."""
 
-    The answer is the best least-squares fit on any of their supports. `refit` is for a rule whose
-    codes are not that fit, and may be further from the sample than zero is.
-    """
+    # `fits` says whether `update` gives the least-squares fit on its support.
+    differentiable = fits = True
 
-    sparsity: Sparsity
-    tol: Any
-    max_steps: Any
-    slots: int = static(0)
-    rule: Callable[["Pruning", Atoms, Task, Array, Array], Array] = static(None)
-    refit: bool = static(False)
+    def row_numbers(self, n_atoms: int, n_features: int) -> int:
+        return max(n_atoms, 3 * self.capacity * max(n_features, 3 * self.capacity))
 
-    def numbers(self, atoms: int, features: int) -> int:
-        return max(atoms, 3 * self.slots * max(features, 3 * self.slots))
+    def start(self, view: TaskView) -> State:
+        zeros, norm = jnp.zeros_like(view.scale), row_norms(view.target)
+        return State(zeros, view.target, zeros, norm, jnp.int32(0), jnp.sign(norm))
 
-    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
-        return least_squares_condition(samples)
+    def update(self, view: TaskView, codes: Array, correlations: Array) -> Array:
+        """The next codes, from the last ones and the atoms' correlations with their residual."""
+        return least_squares(view, self.prune(view, self.merge(view, codes, correlations, 1)))
 
-    def start(self, atoms: Atoms, task: Task) -> State:
-        zeros, size = jnp.zeros_like(task.scale), row_norms(task.sample.values)
-        return State(zeros, task.sample.values, zeros, size, jnp.int32(0), jnp.sign(size))
+    def merge(self, view: TaskView, codes: Array, correlations: Array, times: int) -> Array:
+        """Least squares on the support and `times` the budget of the most correlated atoms."""
+        sizes = jnp.abs(correlations)
+        scores = jnp.where(codes != 0, 2, safe_ratio(sizes, sizes.max()))
+        count = jnp.count_nonzero(codes) + times * self.budget(view)
+        capacity = min((1 + times) * self.capacity, len(codes))
+        return least_squares(view, largest(scores, capacity, count))
 
-    def step(self, atoms: Atoms, task: Task, state: State) -> State:
-        codes = self.rule(self, atoms, task, state.codes, task.correlate(atoms, state.residual))
-        residual = task.residual(atoms, codes)
-        fit = least_squares(atoms, task, self.keep(task, codes)) if self.refit else codes
-        size = row_norms(task.residual(atoms, fit) if self.refit else residual)
-        whole = row_norms(task.sample.values)
-        gained = size < state.lowest * (1 - self.tol)
+    def step(self, view: TaskView, state: State) -> State:
+        codes = self.update(view, state.codes, view.rmatvec(state.residual))
+        residual = view.residual_of(codes)
+        fit = codes if self.fits else least_squares(view, self.prune(view, codes))
+        norm = row_norms(residual if self.fits else view.residual_of(fit))
+        gained = norm < state.lowest * (1 - self.tol)
         stalls = jnp.where(gained, 0, state.stalls + 1)
-        moved = jnp.minimum(row_norms(residual - state.residual), size) / whole
-        best = select(gained, (fit, size), (state.best, state.lowest))
-        return State(codes, residual, *best, stalls, jnp.where(stalls < PATIENCE, moved, 0))
+        change = jnp.minimum(row_norms(residual - state.residual), norm) / row_norms(view.target)
+        best = select(gained, (fit, norm), (state.best, state.lowest))
+        return State(codes, residual, *best, stalls, jnp.where(stalls < PATIENCE, change, 0))
 
-    def finish(self, atoms: Atoms, task: Task, state: State) -> Outcome:
-        return Outcome(task.scale * without_dust(state.best), state.gap)
-
-    def keep(self, task: Task, values: Array) -> Any:
-        return largest(values, self.slots, self.sparsity.budget(task))
-
-    def fit_with_more(
-        self, atoms: Atoms, task: Task, codes: Array, pull: Array, times: int
-    ) -> Array:
-        """Least squares on the support, with `times` as many of the most correlated atoms."""
-        scores = jnp.where(codes != 0, 2, safe_ratio(jnp.abs(pull), jnp.abs(pull).max()))
-        count = jnp.count_nonzero(codes) + times * self.sparsity.budget(task)
-        slots = min((1 + times) * self.slots, len(codes))
-        return least_squares(atoms, task, largest(scores, slots, count))
+    def finish(self, view: TaskView, state: State) -> Outcome:
+        return Outcome(view.scale * drop_negligible(state.best), state.gap)
 
 
-def cosamp_rule(method: Pruning, atoms: Atoms, task: Task, codes: Array, pull: Array) -> Array:
-    wide = method.fit_with_more(atoms, task, codes, pull, 2)
-    return method.keep(task, wide).keep(wide)
+@pytree
+class CoSaMP(SubspacePursuit):
+    """Its pruned codes are not refitted, and may be further from the sample than zero is."""
+
+    fits = False
+
+    def update(self, view: TaskView, codes: Array, correlations: Array) -> Array:
+        merged = self.merge(view, codes, correlations, 2)
+        return self.prune(view, merged).keep(merged)
 
 
-def subspace_rule(method: Pruning, atoms: Atoms, task: Task, codes: Array, pull: Array) -> Array:
-    wide = method.fit_with_more(atoms, task, codes, pull, 1)
-    return least_squares(atoms, task, method.keep(task, wide))
+@pytree
+class HardThresholdingPursuit(SubspacePursuit):
+    """A gradient step proposes the support."""
+
+    def update(self, view: TaskView, codes: Array, correlations: Array) -> Array:
+        return least_squares(view, self.prune(view, codes + correlations))
 
 
-def htp_rule(method: Pruning, atoms: Atoms, task: Task, codes: Array, pull: Array) -> Array:
-    return least_squares(atoms, task, method.keep(task, codes + pull))
-
-
-def _prune(rule: Callable, arguments: tuple, count: Any, tol: Any, max_steps: Any) -> Recovery:
-    return pursue(functools.partial(Pruning, rule=rule), arguments, count, tol, max_steps)
-
-
+@documented
 def cosamp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = 100,
+    n_nonzero_coefs: Count | None = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count = 100,
 ) -> Recovery:
-    """Compressive sampling matching pursuit (Needell and Tropp, 2009).
+    """Code each sample by compressive sampling matching pursuit on its observed entries.
 
-    It needs about three observed entries for each non-zero. The codes are the least-squares fit
-    on the best support that it has met.
+    Each step adds 2 `n_nonzero_coefs` atoms to the support, fits by least squares, and prunes. So
+    it needs about three observed entries for each non-zero. The codes are the least-squares fit on
+    the best support that was met. A sample also ends, with a `gap` of 0, after five steps in a row
+    with no better fit.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $change_tol
+    $steps_100
+
+    Returns
+    -------
+    $returns_settled
+
+    References
+    ----------
+    Needell and Tropp (2009).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import cosamp
+    >>> codes = cosamp(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
     """
-    kind = functools.partial(Pruning, rule=cosamp_rule, refit=True)
-    return pursue(kind, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    return pursue(CoSaMP, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
 
 
+@documented
 def subspace_pursuit(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = 100,
+    n_nonzero_coefs: Count | None = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count = 100,
 ) -> Recovery:
-    """Subspace pursuit (Dai and Milenkovic, 2009), which fits again after it prunes."""
-    return _prune(subspace_rule, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    """Code each sample by subspace pursuit on its observed entries.
+
+    Each step adds `n_nonzero_coefs` atoms to the support, fits by least squares, prunes, and fits
+    again. A sample also ends, with a `gap` of 0, after five steps in a row with no better fit.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $change_tol
+    $steps_100
+
+    Returns
+    -------
+    $returns_settled
+
+    References
+    ----------
+    Dai and Milenkovic (2009).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import subspace_pursuit
+    >>> codes = subspace_pursuit(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
+    """
+    return pursue(SubspacePursuit, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
 
 
+@documented
 def htp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = 100,
+    n_nonzero_coefs: Count | None = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count = 100,
 ) -> Recovery:
-    """Hard thresholding pursuit (Foucart, 2011): least squares after each step of `iht`."""
-    return _prune(htp_rule, (atoms, samples, mask), n_nonzero_coefs, tol, max_steps)
+    """Code each sample by hard thresholding pursuit on its observed entries.
+
+    Each step takes the support that a step of `iht` gives, and fits the sample on it by least
+    squares. A sample also ends, with a `gap` of 0, after five steps in a row with no better fit.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $change_tol
+    $steps_100
+
+    Returns
+    -------
+    $returns_settled
+
+    References
+    ----------
+    Foucart (2011).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import htp
+    >>> codes = htp(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
+    """
+    return pursue(
+        HardThresholdingPursuit, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps
+    )

@@ -1,41 +1,33 @@
-"""First-order methods for the Lasso and the group Lasso. Each step is two products."""
+"""First-order methods for the Lasso and the group Lasso. Each step is two matrix products."""
 
-import functools
-from collections.abc import Callable
+import dataclasses
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 
-from jisrc.core.arrays import Array, is_traced, namespace
-from jisrc.core.compilation import pytree, static
+from jisrc.core.arrays import Array, Scalar, namespace
+from jisrc.core.compilation import pytree
 from jisrc.core.linalg import safe_ratio
 from jisrc.core.loops import select
 from jisrc.core.observed import Observed
 from jisrc.core.proximal import soft_threshold
-from jisrc.lasso.dictionary import Dictionary
-from jisrc.recovery.convex import homotopy_limits
-from jisrc.recovery.derivative import Condition
+from jisrc.lasso.views import Atoms
 from jisrc.recovery.homotopy import Homotopy
-from jisrc.recovery.method import (
-    DEFAULT_TOL,
-    Atoms,
-    Method,
-    Outcome,
-    Recovery,
-    Task,
-    read,
-    read_groups,
-    recover,
-)
-from jisrc.recovery.penalties import Fit, Penalty, read_penalty
+from jisrc.recovery.method import DEFAULT_TOL, Count, Inputs, Outcome, Task, TaskView, recover
+from jisrc.recovery.parameters import documented
+from jisrc.recovery.penalties import Fit, Penalised, Penalty, fit_of, read_penalised
+from jisrc.recovery.results import Recovery
 
-# With no `max_steps`, a sample that needs more steps than these is handed to the homotopy.
-GRADIENT_STEPS, MESSAGE_STEPS = 5000, 1000
-
-
-def fit_of(atoms: Atoms, task: Task, codes: Array) -> Fit:
-    residual = task.residual(atoms, codes)
-    return Fit(codes, residual @ residual, task.correlate(atoms, residual))
+# The constants here are rules of thumb.
+# Each accepted step multiplies the estimate of the curvature by this, to try a longer step next.
+CURVATURE_DECAY = 0.95
+# Each step of AMP multiplies its penalty by this, until that reaches `alpha`.
+CONTINUATION = 0.9
+# AMP keeps this fraction of its last messages, as it would oscillate on a matrix of finite size.
+DAMPING = 0.3
+# Onsager's factor is kept under 1, where AMP diverges.
+MAX_ONSAGER = 0.95
 
 
 class State(NamedTuple):
@@ -47,108 +39,88 @@ class State(NamedTuple):
 
 
 @pytree
-class ProximalGradient(Method):
+class FISTA(Penalised):
     """The step's length follows the curvature met on the way, which is far under its bound."""
 
-    penalty: Penalty
-    tol: Any
-    max_steps: Any
-    accelerated: bool = static(True)
+    accelerated, own_steps = True, 5000
 
-    needs_float64 = True
+    def start(self, view: TaskView) -> State:
+        fit, curvature = fit_of(view, jnp.zeros_like(view.scale)), view.largest_norm() ** 2
+        return State(fit, fit, jnp.ones_like(curvature), curvature, self.penalty.gap(view, fit))
 
-    def pose(self, atoms: Atoms, sample: Observed) -> Task:
-        return self.penalty.pose(atoms, sample)
-
-    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
-        return self.penalty.condition(atoms, samples)
-
-    def start(self, atoms: Atoms, task: Task) -> State:
-        fit = fit_of(atoms, task, jnp.zeros_like(task.scale))
-        curvature = jnp.max(task.scale * atoms.norms(task.sample.mask)) ** 2
-        return State(fit, fit, jnp.ones_like(curvature), curvature, self.penalty.gap(task, fit))
-
-    def step(self, atoms: Atoms, task: Task, state: State) -> State:
+    def step(self, view: TaskView, state: State) -> State:
         old, ahead, length = state.fit, state.ahead, safe_ratio(1, state.curvature)
-        codes = self.penalty.shrink(ahead.codes + length * ahead.correlations, length * task.alpha)
-        fit, move = fit_of(atoms, task, codes), codes - ahead.codes
-        met = safe_ratio(move @ (ahead.correlations - fit.correlations), move @ move)
-        # O'Donoghue and Candès (2015): start anew when the momentum leads uphill.
+        codes = self.penalty.prox(ahead.codes + length * ahead.correlations, length * view.alpha)
+        fit, move = fit_of(view, codes), codes - ahead.codes
+        curvature = safe_ratio(move @ (ahead.correlations - fit.correlations), move @ move)
+        # O'Donoghue and Candès (2015): restart when the momentum leads uphill.
         before = jnp.where(self.accelerated & (move @ (codes - old.codes) > 0), state.momentum, 1)
         momentum = (1 + jnp.sqrt(1 + 4 * before**2)) / 2
-        beyond = Fit(
-            *(a + (before - 1) / momentum * (a - b) for a, b in zip(fit, old, strict=True))
-        )
-        taken = State(fit, beyond, momentum, 0.95 * state.curvature, self.penalty.gap(task, fit))
+        ahead = Fit(*(a + (before - 1) / momentum * (a - b) for a, b in zip(fit, old, strict=True)))
+        gap = self.penalty.gap(view, fit)
+        taken = State(fit, ahead, momentum, CURVATURE_DECAY * state.curvature, gap)
         refused = state._replace(curvature=2 * state.curvature)
-        return select(met <= state.curvature, taken, refused)
+        return select(curvature <= state.curvature, taken, refused)
 
-    def finish(self, atoms: Atoms, task: Task, state: State) -> Outcome:
-        return Outcome(task.scale * state.fit.codes, state.gap)
+    def finish(self, view: TaskView, state: State) -> Outcome:
+        return Outcome(view.scale * state.fit.codes, state.gap)
+
+
+@pytree
+class ISTA(FISTA):
+    """The same steps with no momentum."""
+
+    accelerated = False
 
 
 class Messages(NamedTuple):
     fit: Fit
-    field: Array  # the correlations with the residual that carries Onsager's term
+    correlations: Array  # with the residual that carries Onsager's term
     threshold: Array
-    level: Array
+    alpha: Array
     codes: Array  # the best so far
     gap: Array
 
 
 @pytree
-class MessagePassing(Method):
+class AMP(Penalised):
     """The threshold is tied to `alpha`, so that a fixed point is the Lasso's minimiser."""
 
-    penalty: Penalty
-    tol: Any
-    max_steps: Any
-
-    needs_float64 = True
+    own_steps = 1000
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
+        """One factor on all atoms gives them a mean squared norm of 1, as AMP assumes."""
         task = self.penalty.pose(atoms, sample)
-        common = safe_ratio(1, jnp.sqrt(jnp.mean(atoms.norms(sample.mask) ** 2)))
-        return Task(sample, common * task.scale, common * task.alpha)
+        factor = safe_ratio(1, jnp.sqrt(jnp.mean(atoms.norms(sample.mask) ** 2)))
+        return Task(sample, factor * task.scale, factor * task.alpha)
 
-    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
-        return self.penalty.condition(atoms, samples)
+    def start(self, view: TaskView) -> Messages:
+        fit = fit_of(view, jnp.zeros_like(view.scale))
+        alpha = jnp.abs(fit.correlations).max()
+        return Messages(fit, fit.correlations, alpha, alpha, fit.codes, self.penalty.gap(view, fit))
 
-    def start(self, atoms: Atoms, task: Task) -> Messages:
-        fit = fit_of(atoms, task, jnp.zeros_like(task.scale))
-        level = jnp.abs(fit.correlations).max()
-        return Messages(fit, fit.correlations, level, level, fit.codes, self.penalty.gap(task, fit))
-
-    def step(self, atoms: Atoms, task: Task, state: Messages) -> Messages:
-        codes = soft_threshold(state.fit.codes + state.field, state.threshold)
-        fit, level = fit_of(atoms, task, codes), jnp.maximum(0.9 * state.level, task.alpha)
-        onsager = jnp.minimum(jnp.count_nonzero(codes) / task.sample.mask.sum(), 0.95)
-        gap = self.penalty.gap(task, fit)
+    def step(self, view: TaskView, state: Messages) -> Messages:
+        codes = soft_threshold(state.fit.codes + state.correlations, state.threshold)
+        fit, alpha = fit_of(view, codes), jnp.maximum(CONTINUATION * state.alpha, view.alpha)
+        onsager = jnp.minimum(jnp.count_nonzero(codes) / view.sample.mask.sum(), MAX_ONSAGER)
+        gap, kept = self.penalty.gap(view, fit), DAMPING + (1 - DAMPING) * onsager
         best = select(gap < state.gap, (codes, gap), (state.codes, state.gap))
-        # Damping keeps a matrix of finite size from oscillating.
-        field = 0.7 * fit.correlations + (0.3 + 0.7 * onsager) * state.field
-        threshold = 0.7 * level + (0.3 + 0.7 * onsager) * state.threshold
-        return Messages(fit, field, threshold, level, *best)
+        correlations = (1 - DAMPING) * fit.correlations + kept * state.correlations
+        threshold = (1 - DAMPING) * alpha + kept * state.threshold
+        return Messages(fit, correlations, threshold, alpha, *best)
 
 
 def _minimise(
-    kind: Callable[..., Method],
-    problem: tuple[Dictionary, Observed],
-    penalty: Penalty,
-    tol: Any,
-    max_steps: Any,
-    own_steps: int,
+    kind: type[FISTA | AMP], inputs: Inputs, penalty: Penalty, tol: Scalar, max_steps: Count | None
 ) -> Recovery:
-    """With no `max_steps`, `lars` solves the samples that have not converged in `own_steps`."""
-    dictionary, observed = problem
-    found = recover(kind(penalty, tol, own_steps if max_steps is None else max_steps), *problem)
-    if max_steps is not None or (not is_traced(found.converged) and found.converged.all()):
+    """With no `max_steps`, the homotopy solves what is left after the method's `own_steps`."""
+    found = recover(kind(penalty, tol, kind.own_steps if max_steps is None else max_steps), *inputs)
+    (dictionary, observed), xp, pending = inputs, namespace(found), ~found.converged
+    if max_steps is not None or (xp is np and not pending.any()):
         return found
-    xp, pending = namespace(found, observed), ~found.converged
-    # A blank sample takes no step.
+    # The other samples are made blank, so that they take no step.
     left = observed._replace(values=xp.where(pending[..., None], observed.values, 0))
-    method = Homotopy(penalty, *homotopy_limits(dictionary, observed, tol, None))
-    exact = recover(method, dictionary, left)
+    exact = recover(Homotopy.of(inputs, penalty, tol, None), dictionary, left)
     better = pending & (exact.gap < found.gap)
     return found._replace(
         codes=xp.where(better[..., None], exact.codes, found.codes),
@@ -158,85 +130,183 @@ def _minimise(
     )
 
 
+@documented
 def fista(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """The `lasso` by proximal gradient with momentum (Beck and Teboulle, 2009) and restarts.
+    """Solve the Lasso on each sample's observed entries by accelerated proximal gradient.
 
-    Atoms that are much alike can make it very slow. So unless `max_steps` is given, `lars` solves
-    the samples that have not converged in 5,000 steps.
+    The objective is that of `lasso`. The length of the steps adapts, and the momentum restarts
+    whenever it leads uphill.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    $weights
+    $positive
+    $gap_tol
+    $gradient_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Beck and Teboulle (2009); O'Donoghue and Candès (2015).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import fista
+    >>> codes = fista(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    return _minimise(
-        ProximalGradient, (dictionary, observed), penalty, tol, max_steps, GRADIENT_STEPS
-    )
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
+    return _minimise(FISTA, inputs, penalty, tol, max_steps)
 
 
+@documented
 def ista(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     weights: Any = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """The `lasso` by iterative soft thresholding, which never raises the objective.
+    """Solve the Lasso on each sample's observed entries by iterative soft thresholding.
 
-    Unless `max_steps` is given, `lars` solves the samples that have not converged in 5,000 steps.
+    The objective is that of `lasso`. No step raises it, but more steps are needed than by `fista`.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    $weights
+    $positive
+    $gap_tol
+    $gradient_steps
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Daubechies, Defrise and De Mol (2004).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import ista
+    >>> codes = ista(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha, weights, positive)
-    kind = functools.partial(ProximalGradient, accelerated=False)
-    return _minimise(kind, (dictionary, observed), penalty, tol, max_steps, GRADIENT_STEPS)
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, weights, positive)
+    return _minimise(ISTA, inputs, penalty, tol, max_steps)
 
 
+@documented
 def group_lasso(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
     groups: Any = 2,
-    alpha: Any = None,
+    alpha: Scalar | None = None,
     positive: bool = False,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = 20_000,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count = 20_000,
 ) -> Recovery:
-    """Minimise ½ ‖residual‖² + alpha Σ ‖a group's codes‖₂ (Yuan and Lin, 2006), by `fista`.
+    """Code each sample by the group Lasso, which uses or drops whole groups of atoms.
 
-    `groups` has a label for each atom, or is the length of runs of neighbouring atoms.
+    It minimises ½ ‖mask ⊙ (sample − codes @ atoms)‖² + alpha Σ ‖a group's codes‖₂, by the steps of
+    `fista`.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $groups
+    $alpha
+    $positive
+    $gap_tol
+    $steps_20_000
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Yuan and Lin (2006).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import group_lasso
+    >>> codes = group_lasso(atoms, sample, groups=2).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    count = len(dictionary.atoms)
-    penalty = read_penalty(count, alpha, None, positive, read_groups(groups, count))
-    return recover(ProximalGradient(penalty, tol, max_steps), dictionary, observed)
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, None, positive)
+    penalty = dataclasses.replace(penalty, groups=inputs.read_groups(groups))
+    return recover(FISTA(penalty, tol, max_steps), *inputs)
 
 
+@documented
 def amp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    alpha: Any = None,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = None,
+    alpha: Scalar | None = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """The `lasso` by approximate message passing (Donoho, Maleki and Montanari, 2009).
+    """Solve the Lasso on each sample's observed entries by approximate message passing.
 
-    It is for atoms with independent entries of mean zero, and seldom converges on others. So
-    unless `max_steps` is given, `lars` solves the samples that have not converged in 1,000 steps.
+    The objective is that of `lasso`. The method is meant for atoms whose entries are independent
+    with mean zero, and seldom converges on others.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $alpha
+    $gap_tol
+    max_steps : int, default=None
+        The most steps for one sample. By default `lars` solves the samples that have not converged
+        in 1,000 steps.
+
+    Returns
+    -------
+    $returns_certified
+
+    References
+    ----------
+    Donoho, Maleki and Montanari (2009).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import amp
+    >>> codes = amp(atoms, sample).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    penalty = read_penalty(len(dictionary.atoms), alpha)
-    return _minimise(MessagePassing, (dictionary, observed), penalty, tol, max_steps, MESSAGE_STEPS)
+    inputs, penalty = read_penalised(atoms, samples, mask, alpha, None, False)
+    return _minimise(AMP, inputs, penalty, tol, max_steps)

@@ -1,203 +1,296 @@
-"""The matching pursuits. All rank atoms by their cosine on the observed entries."""
+"""The matching pursuits. All rank atoms by their cosine with the residual where it is observed."""
 
 import functools
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array, check_count, check_number, is_traced
-from jisrc.core.compilation import pytree, static
+from jisrc.core.arrays import Array, Scalar, check_count
+from jisrc.core.compilation import pytree
 from jisrc.core.linalg import argmax, row_norms, safe_ratio
+from jisrc.recovery import supports
 from jisrc.recovery.greedy import Blocks, Generalised, Greedy, LeastSquares
-from jisrc.recovery.method import (
-    DEFAULT_TOL,
-    Atoms,
-    Method,
-    Outcome,
-    Recovery,
-    Sparsity,
-    Task,
-    read,
-    read_groups,
-    read_sparsity,
-    recover,
-)
-from jisrc.recovery.supports import largest, leap_if_due, least_squares, without_dust
+from jisrc.recovery.method import DEFAULT_TOL, Count, Outcome, TaskView, read
+from jisrc.recovery.parameters import documented
+from jisrc.recovery.results import Recovery
+from jisrc.recovery.supports import Pursuit, pursue
 
-# The steps after which `mp` gets the help of least squares.
-SLOW = 1000
+# After this many steps `mp` is refitted by least squares now and then: a rule of thumb.
+REFIT_AFTER = 1000
 
 
-def _stops(dictionary: Any, count: Any, noise: Any, tol: Any, max_steps: Any) -> dict[str, Any]:
-    if noise is not None:
-        check_number("noise", noise, or_zero=True)
-    unlimited = count is None and noise is not None
-    sparsity, slots = (
-        (None, min(dictionary.atoms.shape)) if unlimited else read_sparsity(count, dictionary)
-    )
-    return {
-        "sparsity": sparsity,
-        "noise": 0.0 if noise is None else noise * 1.0,
-        "tol": tol,
-        "max_steps": 2**30 if max_steps is None else max_steps,
-        "slots": slots,
-    }
+def _limit(max_steps: Count | None) -> Count:
+    return 2**30 if max_steps is None else max_steps
 
 
+@documented
 def omp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    noise: Any = None,
-    tol: Any = 0.0,
-    max_steps: Any = None,
+    n_nonzero_coefs: Count | None = None,
+    noise: Scalar | None = None,
+    tol: Scalar = 0.0,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Orthogonal matching pursuit: add the most correlated atom, and fit all by least squares.
+    """Code each sample by orthogonal matching pursuit on its observed entries.
 
-    Args:
-        atoms: Rows, or what `jisrc.prepare` made of them. Their norms change no support.
-        samples: (samples, features), or one sample. NaN is missing.
-        mask: True where an entry is observed, for each sample or one row for all.
-        n_nonzero_coefs: The most atoms to take; never more than a sample has observed entries. By
-            default a tenth of the features, but at most an eighth of the sample's observed entries,
-            rounded up. There is no default limit if `noise` is given.
-        noise: Stop when the residual's norm is at most this.
-        tol: Stop when no unit atom correlates by more than this share of the sample's norm.
-        max_steps: A sample that needs more has not converged.
+    Each step adds the atom that correlates most with the residual, then refits all chosen atoms by
+    least squares. The atoms' norms change no support. The derivative is that of the final fit.
 
-    >>> omp([[1.0, 0, 0], [0, 9, 9], [0, 0, 1]], [0.0, 18.0, np.nan], n_nonzero_coefs=1).codes
-    array([0., 2., 0.])
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $noise_stop
+    $greedy_limits
+
+    Returns
+    -------
+    $returns_stopped
+
+    References
+    ----------
+    Pati, Rezaiifar and Krishnaprasad (1993); Rubinstein, Zibulevsky and Elad (2008).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import omp
+    >>> codes = omp(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    method = Greedy(**_stops(dictionary, n_nonzero_coefs, noise, tol, max_steps))
-    return recover(method, dictionary, observed)
+    inputs = read(atoms, samples, mask)
+    return pursue(Greedy, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)
 
 
+@documented
 def ols(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    noise: Any = None,
-    tol: Any = 0.0,
-    max_steps: Any = None,
+    n_nonzero_coefs: Count | None = None,
+    noise: Scalar | None = None,
+    tol: Scalar = 0.0,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Orthogonal least squares: as `omp`, but add the atom that lowers the residual most."""
-    dictionary, observed = read(atoms, samples, mask)
-    method = LeastSquares(**_stops(dictionary, n_nonzero_coefs, noise, tol, max_steps))
-    return recover(method, dictionary, observed)
+    """Code each sample by orthogonal least squares on its observed entries.
+
+    Each step adds the atom that lowers the residual most once all chosen atoms are refitted. That
+    costs more than `omp`, and does better on atoms that are much alike.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $noise_stop
+    $greedy_limits
+
+    Returns
+    -------
+    $returns_stopped
+
+    References
+    ----------
+    Chen, Billings and Luo (1989).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import ols
+    >>> codes = ols(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
+    """
+    inputs = read(atoms, samples, mask)
+    return pursue(LeastSquares, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)
 
 
+@documented
 def gomp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    width: int = 2,
-    tol: Any = 0.0,
-    max_steps: Any = None,
+    n_nonzero_coefs: Count | None = None,
+    width: Count = 2,
+    tol: Scalar = 0.0,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Generalised `omp` (Wang, Kwon and Shim, 2012): `width` atoms a round, pruned at the end."""
-    dictionary, observed = read(atoms, samples, mask)
+    """Code each sample by generalised orthogonal matching pursuit on its observed entries.
+
+    Each of `n_nonzero_coefs` rounds adds the `width` atoms that correlate most with the residual.
+    In the end the `n_nonzero_coefs` atoms with the largest codes are kept and refitted.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    width : int, default=2
+        The number of atoms that each round adds.
+    $greedy_limits
+
+    Returns
+    -------
+    $returns_stopped
+
+    References
+    ----------
+    Wang, Kwon and Shim (2012).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import gomp
+    >>> codes = gomp(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
+    """
+    inputs = read(atoms, samples, mask)
     check_count("width", width)
-    stops, most = _stops(dictionary, n_nonzero_coefs, None, tol, max_steps), dictionary.atoms.shape
-    stops["slots"] = min(most) if is_traced(width) else min(int(width) * stops["slots"], *most)
-    return recover(Generalised(**stops, width=width), dictionary, observed)
+    return pursue(Generalised, inputs, n_nonzero_coefs, tol, _limit(max_steps), width=width)
 
 
+@documented
 def block_omp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
     groups: Any = 2,
-    n_nonzero_coefs: Any = None,
-    noise: Any = None,
-    tol: Any = 0.0,
-    max_steps: Any = None,
+    n_nonzero_coefs: Count | None = None,
+    noise: Scalar | None = None,
+    tol: Scalar = 0.0,
+    max_steps: Count | None = None,
 ) -> Recovery:
-    """Block `omp` (Eldar, Kuppinger and Bölcskei, 2010), with `groups` as in `group_lasso`.
+    """Code each sample by block orthogonal matching pursuit, which takes whole groups of atoms.
 
+    Each round adds the group whose correlations with the residual have the largest norm.
     `n_nonzero_coefs` counts atoms, so the last group may be taken in part.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $groups
+    $n_nonzero_coefs
+    $noise_stop
+    $greedy_limits
+
+    Returns
+    -------
+    $returns_stopped
+
+    References
+    ----------
+    Eldar, Kuppinger and Bölcskei (2010).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import block_omp
+    >>> codes = block_omp(atoms, sample, groups=2, n_nonzero_coefs=4).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    stops = _stops(dictionary, n_nonzero_coefs, noise, tol, max_steps)
-    method = Blocks(**stops, groups=read_groups(groups, len(dictionary.atoms)))
-    return recover(method, dictionary, observed)
+    inputs = read(atoms, samples, mask)
+    groups = inputs.read_groups(groups)
+    return pursue(Blocks, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise, groups=groups)
 
 
-class Matched(NamedTuple):
+class State(NamedTuple):
     codes: Array
     residual: Array
     gap: Array
-    age: Array
+    steps: Array
 
 
 @pytree
-class Matching(Method):
-    sparsity: Sparsity | None
-    noise: Any
-    tol: Any
-    max_steps: Any
-    slots: int = static(0)
+class Matching(Pursuit):
+    """Matching pursuit, in which a step changes only the code of the most correlated atom."""
 
-    def numbers(self, atoms: int, features: int) -> int:
-        return max(atoms, features * (1 if self.sparsity is None else self.slots))
+    def row_numbers(self, n_atoms: int, n_features: int) -> int:
+        return max(n_atoms, n_features * (1 if self.sparsity is None else self.capacity))
 
-    def start(self, atoms: Atoms, task: Task) -> Matched:
-        size = row_norms(task.sample.values)
-        gap = jnp.sign(size) * (size > self.noise)
-        return Matched(0 * task.scale, task.sample.values, gap, jnp.int32(0))
+    def start(self, view: TaskView) -> State:
+        norm = row_norms(view.target)
+        return State(
+            0 * view.scale, view.target, jnp.sign(norm) * (norm > self.noise), jnp.int32(0)
+        )
 
-    def full(self, task: Task, codes: Array) -> Array:
-        return jnp.count_nonzero(codes) >= (self.sparsity or Sparsity(len(codes))).budget(task)
+    def full(self, view: TaskView, codes: Array) -> Array:
+        return jnp.count_nonzero(codes) >= self.budget(view)
 
-    def leap(self, atoms: Atoms, task: Task, state: Matched) -> Matched:
+    def refit(self, view: TaskView, state: State) -> State:
         """Go where more steps among the same atoms would lead: to their least-squares fit."""
-        support = largest(state.codes, self.slots, self.slots)
-        codes = without_dust(least_squares(atoms, task, support))
-        return state._replace(codes=codes, residual=task.residual(atoms, codes))
+        support = supports.largest(state.codes, self.capacity, self.capacity)
+        codes = supports.drop_negligible(supports.least_squares(view, support))
+        return state._replace(codes=codes, residual=view.residual_of(codes))
 
-    def step(self, atoms: Atoms, task: Task, state: Matched) -> Matched:
+    def step(self, view: TaskView, state: State) -> State:
         if self.sparsity is not None:
-            state = leap_if_due(functools.partial(self.leap, atoms, task), state, SLOW)
-        allowed = (state.codes != 0) | ~self.full(task, state.codes)
-        correlations = jnp.where(allowed, task.correlate(atoms, state.residual), 0)
+            state = supports.refit_if_due(functools.partial(self.refit, view), state, REFIT_AFTER)
+        allowed = (state.codes != 0) | ~self.full(view, state.codes)
+        correlations = jnp.where(allowed, view.rmatvec(state.residual), 0)
         index = argmax(jnp.abs(correlations))
         code = correlations[index]
-        residual = state.residual - code * task.take(atoms, index)
-        moved = safe_ratio(jnp.abs(code), row_norms(task.sample.values))
+        residual = state.residual - code * view.take(index)
+        change = safe_ratio(jnp.abs(code), row_norms(view.target))
         codes = state.codes + jnp.where(jnp.arange(len(correlations)) == index, code, 0)
-        done = self.full(task, codes) & (self.sparsity is not None)
-        gap = moved * (~done & (row_norms(residual) > self.noise))
-        return Matched(codes, residual, gap, state.age + 1)
+        done = self.full(view, codes) & (self.sparsity is not None)
+        gap = change * (~done & (row_norms(residual) > self.noise))
+        return State(codes, residual, gap, state.steps + 1)
 
-    def finish(self, atoms: Atoms, task: Task, state: Matched) -> Outcome:
+    def finish(self, view: TaskView, state: State) -> Outcome:
         codes = state.codes
         if self.sparsity is not None:
-            unfitted = self.full(task, codes) & (row_norms(state.residual) > self.noise)
-            codes = jnp.where(unfitted, self.leap(atoms, task, state).codes, codes)
-        return Outcome(task.scale * codes, state.gap)
+            unfitted = self.full(view, codes) & (row_norms(state.residual) > self.noise)
+            codes = jnp.where(unfitted, self.refit(view, state).codes, codes)
+        return Outcome(view.scale * codes, state.gap)
 
 
+@documented
 def mp(
     atoms: Any,
     samples: Any,
     mask: Any = None,
     *,
-    n_nonzero_coefs: Any = None,
-    noise: Any = None,
-    tol: Any = DEFAULT_TOL,
-    max_steps: Any = 20_000,
+    n_nonzero_coefs: Count | None = None,
+    noise: Scalar | None = None,
+    tol: Scalar = DEFAULT_TOL,
+    max_steps: Count | None = 20_000,
 ) -> Recovery:
-    """Matching pursuit (Mallat and Zhang, 1993): as `omp`, but a step changes one code alone.
+    """Code each sample by matching pursuit on its observed entries.
 
-    Once it has taken `n_nonzero_coefs` atoms, it ends with their least-squares fit.
+    Each step changes only the code of the atom that correlates most with the residual. Once the
+    pursuit has taken `n_nonzero_coefs` atoms, it ends with their least-squares fit. `gap` is 0 for
+    a sample that ends so, or by `noise`.
+
+    Parameters
+    ----------
+    $atoms
+    $samples
+    $n_nonzero_coefs
+    $noise_stop
+    $change_tol
+    $steps_20_000
+
+    Returns
+    -------
+    $returns_settled
+
+    References
+    ----------
+    Mallat and Zhang (1993).
+
+    Examples
+    --------
+    $problem
+    >>> from jisrc.recovery import mp
+    >>> codes = mp(atoms, sample, n_nonzero_coefs=4).codes
+    $recovered
     """
-    dictionary, observed = read(atoms, samples, mask)
-    stops = _stops(dictionary, n_nonzero_coefs, noise, tol, max_steps)
-    return recover(Matching(**stops), dictionary, observed)
+    inputs = read(atoms, samples, mask)
+    return pursue(Matching, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)

@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pytest
 from sklearn.decomposition import SparsePCA
@@ -53,19 +55,24 @@ def test_sparse_pca_reaches_scikit_learns_objective_and_finds_the_supports_under
     assert sparse_pca(rows, 3, alpha=2).objective == pytest.approx(peer.error_[-1], rel=1e-4)
     found = sparse_pca(rows, 3, generator.random(rows.shape) < 0.7, alpha=2)
     np.testing.assert_array_equal(found.loadings != 0, loadings != 0)
+    assert found.criterion == "objective decrease"
+
+
+def test_ksvd_is_not_hidden_by_the_module_of_its_name():
+    assert pickle.loads(pickle.dumps(ksvd)).__name__ == "ksvd"
 
 
 @pytest.mark.parametrize(
     ("factor", "positive"), [(0, True), (np.nan, False), (1e-9, False)], ids=["0", "NaN", "faint"]
 )
-def test_online_learning_recovers_from_a_first_batch_that_says_nothing(factor, positive):
-    atoms, rows, mask = plant(0, positive)
+def test_online_learning_forgets_a_first_batch_that_says_nothing(factor, positive):
+    _, rows, mask = plant(0, positive)
     rows = 1000 * np.where(mask, rows, np.nan)
     learner = online_learning(factor * rows[:512], 48, positive=positive, steps=1)
-    found = online_learning(rows, learner)
-    assert np.mean(np.abs(atoms @ found.atoms.T).max(axis=1) > 0.99) >= 0.9
-    usual = online_learning(rows, 48, positive=positive, steps=1).alpha
-    assert found.alpha == usual
+    found = online_learning(rows, learner, steps=12)
+    usual = online_learning(rows, 48, positive=positive, steps=12)
+    np.testing.assert_array_equal(found.atoms, usual.atoms)
+    assert found.alpha == usual.alpha
 
 
 def test_a_default_alpha_follows_all_rows_so_far_and_a_given_one_stays():

@@ -8,7 +8,7 @@ import pytest
 from experiments.benchmarks.defaults import coders, sketches
 from experiments.benchmarks.defaults.__main__ import CONDITIONS, TIE
 from experiments.benchmarks.defaults.cases import make_case, read_set
-from jisrc.estimators import DictionaryLearning, SparseCoder
+from jisrc.estimators import DictionaryLearning
 from tests.recovery.planted import plant
 
 JOBS = coders.JOBS | sketches.JOBS
@@ -56,11 +56,3 @@ def test_partial_fit_forgets_a_first_batch_with_nothing_observed():
         model.partial_fit(1000 * rows)
     np.testing.assert_allclose(late.components_, plain.components_, atol=1e-5)
     np.testing.assert_allclose(late.moments_.means, plain.moments_.means)
-
-
-def test_a_coder_that_was_fitted_before_the_count_followed_the_holes_keeps_its_count():
-    atoms, samples, mask, _ = plant(share=0.4, noise=0.1)
-    holed, coder = np.where(mask, samples, np.nan), SparseCoder(atoms).fit(samples)
-    assert np.count_nonzero(coder.transform(holed), axis=1).max() < 6
-    del coder._counts_holes
-    assert np.count_nonzero(coder.transform(holed), axis=1).min() == 6

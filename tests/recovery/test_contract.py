@@ -1,12 +1,16 @@
 """What every recovery method promises. A new one is tested as soon as `METHODS` names it."""
 
+import doctest
 import functools
 import inspect
+import pickle
+import sys
 
 import jax
 import numpy as np
 import pytest
 
+from jisrc import recovery
 from jisrc.recovery import METHODS
 from tests.recovery.planted import SPARSITY, plant
 
@@ -27,13 +31,13 @@ def methods(names):
 
 every_method = methods(list(METHODS))
 pursuits = methods([name for name in METHODS if takes(name, "n_nonzero_coefs")])
-# Each of these shares its engine and its entry with one that is left.
+# Each of these shares its engine with one that is left.
 ALIKE = {"ista", "group_lasso", "elastic_net", "sqrt_lasso", "ols", "htp", "subspace_pursuit"}
 ALIKE |= {"iht", "half_thresholding", "biht", "block_omp", "basis_pursuit", "lasso"}
 engines = methods([name for name in METHODS if name not in ALIKE])
 
 
-@engines
+@every_method
 def test_jitted_in_float32_equals_eager_and_a_new_tol_does_not_retrace(method):
     problem, traces = plant()[:3], []
 
@@ -42,11 +46,42 @@ def test_jitted_in_float32_equals_eager_and_a_new_tol_does_not_retrace(method):
         traces.append(1)
         return method(*problem, tol=tol)
 
-    jitted(1e-2, *problem)
-    traced, eager = jitted(1e-3, *problem), method(*problem)
+    tol = method.keywords.get("tol", 1e-3)
+    jitted(10 * tol, *problem)
+    traced, eager = jitted(tol, *problem), method(*problem)
     assert len(traces) == 1
     assert traced.converged.all()
+    assert traced.criterion == eager.criterion
     np.testing.assert_allclose(traced.codes, eager.codes, atol=0.02)
+
+
+@every_method
+def test_the_criterion_is_the_documented_one(method):
+    found, function = method(*plant()[:3]), method.func
+    assert f'The criterion is "{found.criterion}"' in function.__doc__
+    assert f'- "{found.criterion}":' in recovery.Recovery.__doc__
+
+
+@pytest.mark.parametrize("module", sorted({method.__module__ for method in METHODS.values()}))
+def test_the_docstring_examples(module):
+    """They have the planted problems' shape, so here they compile nothing."""
+    results = doctest.testmod(sys.modules[module], extraglobs={"np": np})
+    assert results.attempted
+    assert not results.failed
+
+
+@pytest.mark.parametrize("name", ["cosamp", "irls"])
+def test_a_function_is_not_hidden_by_the_module_of_its_name(name):
+    assert pickle.loads(pickle.dumps(getattr(recovery, name))) is METHODS[name]
+
+
+def test_a_result_is_a_tuple_of_five_arrays_that_keeps_its_criterion():
+    found = recovery.iht(*plant()[:3], n_nonzero_coefs=SPARSITY)
+    codes, _, _, _, feasible = found
+    assert codes is found.codes
+    assert feasible is found.feasible
+    for copy in jax.vmap(lambda same: same)(found), pickle.loads(pickle.dumps(found)):
+        assert copy._replace(gap=0).criterion == "relative change"
 
 
 @every_method
@@ -113,7 +148,7 @@ def test_repeated_and_nearly_repeated_atoms_give_finite_codes_that_fit(method):
 
 @pursuits
 def test_the_atoms_norms_change_no_support(method):
-    atoms, samples, mask, _ = plant(share=0.5, noise=0.01)
+    atoms, samples, mask, _ = plant(fraction=0.5, noise=0.01)
     scaled = atoms * np.geomspace(0.01, 100, len(atoms))[:, None]
     np.testing.assert_array_equal(*(method(a, samples, mask).codes != 0 for a in (atoms, scaled)))
 

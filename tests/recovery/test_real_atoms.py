@@ -10,13 +10,13 @@ from jisrc import recovery
 from tests.recovery.planted import SHAPE, SPARSITY, plant
 
 
-def digits(share=0.8, mixed_units=False):
+def digits(fraction=0.8, mixed_units=False):
     """In the planted problems' shape, so that their compiled programs serve."""
     generator, rows = np.random.default_rng(0), load_digits().data
     rows = rows * 10 ** (mixed_units * generator.uniform(-3, 3, SHAPE[1]))
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     atoms, samples = rows[: SHAPE[0]], rows[500:508]
-    return atoms, samples, (generator.random(samples.shape) < share) & atoms.any(axis=0)
+    return atoms, samples, (generator.random(samples.shape) < fraction) & atoms.any(axis=0)
 
 
 def tumours():

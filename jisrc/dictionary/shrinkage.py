@@ -1,4 +1,4 @@
-"""Fill a row's holes from its fit only as far as that fit can predict the row's own entries.
+"""Shrink a row's fills towards the column means, as far as its fit fails to predict its entries.
 
 A code on a few observed entries, or on atoms learned from a few rows, can be far wrong at the
 hidden ones. Cross-validation within each row shows when, and the fills then tend to the means.
@@ -11,9 +11,11 @@ import numpy as np
 from jisrc.core.observed import Observed
 from jisrc.dictionary.moments import Moments
 
+# Each row's observed entries are held out in this many folds.
 FOLDS = 4
-# The fit gets no weight until its squared t statistic, as a predictor of the row, exceeds this.
-EVIDENCE = 3.0
+# The fit gets no weight until its squared t statistic, as a predictor of the row, exceeds this
+# rule of thumb.
+MIN_T_SQUARED = 3.0
 
 
 def held_out_fit(rows: Observed, fit: Callable[[Observed], np.ndarray]) -> np.ndarray:
@@ -32,20 +34,21 @@ def shrunk_fit(rows: Observed, fit: np.ndarray, held_out: np.ndarray, seen: Mome
     where that slope could be chance, as in the James-Stein estimator.
     """
     units = np.where(seen.deviations > 0, seen.deviations, np.inf)
-    used = rows.mask & (seen.deviations > 0)
+    values, used = np.asarray(rows.values), np.asarray(rows.mask) & (seen.deviations > 0)
     count = used.sum(axis=1, keepdims=True).clip(min=1)
 
     def mean(values: np.ndarray) -> np.ndarray:
         return (used * values).sum(axis=1, keepdims=True) / count + 1e-100
 
-    actual, predicted, scores = ((part - seen.means) / units for part in (rows[0], held_out, fit))
-    # A wild score is believed only of a fit that predicts well.
+    actual, predicted, scores = ((part - seen.means) / units for part in (values, held_out, fit))
+    # Extreme standard scores are clipped, the more tightly the worse the fit predicts the row.
     size = mean(actual**2)
     unexplained = np.minimum(mean((actual - predicted) ** 2) / size, 1)
     limit = 2 * np.sqrt(np.maximum(size, 1) / unexplained)
     predicted, scores = predicted.clip(-limit, limit), scores.clip(-limit, limit)
     slope = (mean(actual * predicted) / mean(predicted**2)).clip(0, 1)
-    # A few entries can be met by luck, so the errors count one more of the columns' usual size.
+    # A few entries can be predicted by luck, so one more error of a standard deviation is counted.
     variance = mean((actual - slope * predicted) ** 2) * count / (count - 1).clip(min=1) + 1 / count
     chance = variance / (count * mean((slope * predicted) ** 2))
-    return seen.means + slope * (1 - EVIDENCE * chance).clip(min=0) * scores * seen.deviations
+    weight = slope * (1 - MIN_T_SQUARED * chance).clip(min=0)
+    return seen.means + weight * scores * seen.deviations
