@@ -24,6 +24,8 @@ Settings = dict[str, Any]
 # All of these are rules of thumb. A trial is solved only roughly, unless it must tell whether a fit
 # can be exact.
 ROUGH, FINE = {"tol": 2e-3, "max_steps": 60}, {"tol": 1e-4, "max_steps": 400}
+# The final fit has a tolerance between these, in proportion to its held-out error.
+TIGHTEST, LOOSEST = 1e-5, 1e-3
 # By default, a table with at most this many columns, and as many rows or more, goes to "ppca".
 NARROW = 32
 # The penalties that are tried, as powers of a half of the largest. Noisy data has a sharp optimum.
@@ -195,7 +197,7 @@ def choose(
         if "rank" not in settings and not best.beats(tuner.baseline):
             return Choice(tuner.model.baseline(), settings, tuner.baseline.error, baseline.error)
         # Nothing is gained by solving more finely than the held-out entries can be predicted.
-        tol = float(np.clip(1e-3 * best.error / (baseline.error or 1), 1e-5, 1e-3))
+        tol = float(np.clip(LOOSEST * best.error / (baseline.error or 1), TIGHTEST, LOOSEST))
         settings, limits = best.settings, limits if method == "ppca" else {"tol": tol} | limits
     error, fit = best.error if best else np.nan, tuner.model.fit(**settings, **limits)
     return Choice(fit.with_priors(matrix, error, towards_means), settings, error, baseline.error)

@@ -26,6 +26,8 @@ IRLS_TOL, IRLS_STEPS = 1e-6, 60
 SMALL_SIZE, SMALL_RANK = 2**12, 16
 # A prior keeps about so many numbers, within these limits on its rows, and uses so many components.
 PRIOR_NUMBERS, FEWEST_ROWS, MOST_ROWS, PRIOR_RANK = 2**19, 128, 1024, 48
+# Its spreads are at least this fraction of the median one, and its noise is at least this.
+LEAST_SPREAD, LEAST_NOISE = 0.1, 0.01
 
 
 def absolute(values: Array, fit: Array) -> tuple[Array, Array]:
@@ -104,6 +106,22 @@ def fold_in(
     return codes
 
 
+class Gaussian(NamedTuple):
+    """(row − centre) / spreads is standard normal codes @ factors, plus noise of that variance."""
+
+    centre: Array
+    spreads: Array
+    factors: Array
+    noise: float
+
+    def scores(self, rows: Observed) -> Observed:
+        return Observed(rows.restrict((rows.values - self.centre) / self.spreads), rows.mask)
+
+    def conditional_means(self, rows: Observed) -> Array:
+        codes = fold_in(self.factors, self.scores(rows), self.noise)
+        return codes @ self.factors * self.spreads + self.centre
+
+
 class Prior(NamedTuple):
     """A sample of complete rows, whose principal components fill the holes of other rows."""
 
@@ -120,10 +138,9 @@ class Prior(NamedTuple):
             return np.asarray(samples.values)
         centre, spreads = self.rows.mean(axis=0, dtype=float), self.rows.std(axis=0, dtype=float)
         # A feature that barely varies must not make a new value in it look huge.
-        spreads = np.maximum(spreads, 0.1 * np.median(spreads)) + (spreads == 0)
+        spreads = np.maximum(spreads, LEAST_SPREAD * np.median(spreads)) + (spreads == 0)
         scores = (self.rows - centre) / (spreads * len(self.rows) ** 0.5)
         factors = principal_factors(scores, min(PRIOR_RANK, max(len(scores) // 3, 1)))
-        noise = max(2 * (np.sum(scores**2) - np.sum(factors**2)) / len(centre), 0.01)
-        scaled = Observed(samples.restrict((samples.values - centre) / spreads), samples.mask)
-        means = fold_in(factors, scaled, noise) @ factors * spreads + centre
+        noise = max(2 * (np.sum(scores**2) - np.sum(factors**2)) / len(centre), LEAST_NOISE)
+        means = Gaussian(centre, spreads, factors, noise).conditional_means(samples)
         return np.where(samples.mask, samples.values, means)

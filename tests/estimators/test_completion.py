@@ -1,4 +1,4 @@
-"""`MatrixCompletion` on ratings, narrow tables and thinly observed rows."""
+"""`MatrixCompletion` on ratings, narrow tables and rows with few entries."""
 
 import numpy as np
 import pytest
@@ -51,13 +51,13 @@ def test_the_factors_meet_the_weighted_problems_conditions_of_optimality(ratings
     model = MatrixCompletion(rank=2, alpha=3.0, offsets=True, tol=1e-8).fit(stored(stars, mask))
     residuals = mask * (stars - model.embedding_ @ model.components_)
     codes, atoms = model.embedding_[:, :2], model.components_[:2].T
-    for misses, seen, own, other in (
+    for errors, seen, own, other in (
         (residuals, mask, codes, atoms),
         (residuals.T, mask.T, atoms, codes),
     ):
         counts = seen.sum(axis=1, keepdims=True)
         weights = (1 + counts / counts[counts > 0].mean()) / 2
-        np.testing.assert_allclose(misses @ other, 3 * weights * own, atol=1e-4)
+        np.testing.assert_allclose(errors @ other, 3 * weights * own, atol=1e-4)
 
 
 @pytest.mark.parametrize("offsets", [False, True])

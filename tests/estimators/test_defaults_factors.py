@@ -37,7 +37,7 @@ def test_empty_rows_and_columns_with_one_entry_do_not_mislead(name, variant):
     assert score.error < 1.05 * score.trivial
 
 
-def test_a_model_of_whole_rows_completes_thin_ones_and_gives_an_empty_one_the_means():
+def test_a_model_of_whole_rows_completes_sparse_ones_and_gives_an_empty_one_the_means():
     case = make_case(*read_set("digits"), 40, 0.1)
     score = JOBS["NMF, whole training rows"](case)
     assert score.error < score.trivial

@@ -7,6 +7,9 @@ from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative.model import Factors
 from jisrc.lowrank.sketching.svd import randomized_svd
 
+# NNDSVD adds this fraction of a random start: a rule of thumb.
+JITTER = 0.05
+
 
 def random_start(data: Observed, rank: int, generator: np.random.Generator) -> Factors:
     """Uniform factors whose product has entries of about 1."""
@@ -32,7 +35,7 @@ def nndsvd(data: Observed, rank: int, generator: np.random.Generator) -> Factors
     sizes, rest = xp.sqrt(found.values[:, None] * masses), [(0, rank - len(found.values)), (0, 0)]
     scaled = (both * sizes / xp.maximum(norms, 1e-15) for both, norms in sides)
     chosen = (xp.pad(xp.where(masses[0] >= masses[1], *both), rest) for both in scaled)
-    return Factors(*(part + 0.05 * more for part, more in zip(chosen, noise, strict=True)))
+    return Factors(*(part + JITTER * more for part, more in zip(chosen, noise, strict=True)))
 
 
 INITS = {"nndsvd": nndsvd, "random": random_start}

@@ -1,40 +1,31 @@
 """What the training rows' codes say about a new row, whose own entries may be too few to code."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jisrc.core.arrays import Array
 from jisrc.core.linalg import principal_factors
 from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative.model import Weighted
-from jisrc.lowrank.projection import fold_in
+from jisrc.lowrank.projection import Gaussian
 
 # All of these are rules of thumb. The prior is learned from at most so many rows, and its noise is
 # chosen among these variances on at most so many of them.
 MOST_ROWS, MOST_HELD_ROWS = 2048, 48
 NOISES = np.geomspace(1e-10, 10, 67)
+# The error of prediction is added to the noise once if the columns have so many entries, and in
+# inverse proportion otherwise, up to so many times.
+TRUSTED_COUNT, MOST_INFLATION = 100, 3
+# A column is fitted poorly if this fraction of its variance is left.
+POOR = 0.9
 
 
-class CodePrior(NamedTuple):
-    """A Gaussian model: (row − centre) / spreads is standard normal codes @ factors, plus noise.
-
-    `centre` and `factors` give the mean and the covariance of the training rows' fits.
-    """
-
-    centre: Array
-    spreads: np.ndarray
-    factors: np.ndarray
-    noise: float  # a variance
-
-    def scores(self, rows: Observed) -> Observed:
-        return Observed(rows.restrict((rows.values - self.centre) / self.spreads), rows.mask)
+class CodePrior(Gaussian):
+    """A Gaussian whose `centre` and `factors` give the mean and covariance of the training fits."""
 
     def filled(self, data: Weighted, signed: bool) -> Weighted:
         """Each hole gets its mean given the row's observed entries, and their mean weight."""
         rows, weights = data.observed(), np.asarray(data.weights)
-        codes = fold_in(self.factors, self.scores(rows), self.noise)
-        means = codes @ self.factors * self.spreads + self.centre
+        means = self.conditional_means(rows)
         values = rows.fill(means if signed else means.clip(min=0)).astype(data.values.dtype)
         if weights.dtype == bool:
             return Weighted(values, None)
@@ -87,8 +78,8 @@ def fit_prior(rows: Observed, codes: Array, atoms: Array, min_error: float = 0) 
     if not (count := min(len(codes) // 4, MOST_HELD_ROWS)):
         return gaussian(codes)
     noise, error = gaussian(codes[count:]).validate(rows.take(slice(count)))
-    uncertainty = max(error, min_error) * min(100 / float(rows.mask.sum(0).mean()), 3)
-    return gaussian(codes)._replace(noise=noise + uncertainty)
+    inflation = min(TRUSTED_COUNT / float(rows.mask.sum(axis=0).mean()), MOST_INFLATION)
+    return gaussian(codes)._replace(noise=noise + max(error, min_error) * inflation)
 
 
 def calibrate(rows: Observed, fit: Array) -> tuple[np.ndarray, np.ndarray]:
@@ -98,8 +89,8 @@ def calibrate(rows: Observed, fit: Array) -> tuple[np.ndarray, np.ndarray]:
     column gets its regression on the fit, and any other is left as it is.
     """
     fitted = Observed(rows.restrict(fit).astype(float), rows.mask)
-    own, theirs = rows.centred().values.astype(float), fitted.centred().values
-    slopes = ((own * theirs).sum(axis=0) / (theirs**2).sum(axis=0).clip(min=1e-300)).clip(0, 1)
+    data, model = rows.centred().values.astype(float), fitted.centred().values
+    slopes = ((data * model).sum(axis=0) / (model**2).sum(axis=0).clip(min=1e-300)).clip(0, 1)
     misfit = np.sum((rows.values - fitted.values) ** 2, axis=0)
-    poor = misfit > 0.9 * np.sum(own**2, axis=0)
+    poor = misfit > POOR * np.sum(data**2, axis=0)
     return poor * (rows.column_means() - slopes * fitted.column_means()), np.where(poor, slopes, 1)

@@ -23,6 +23,9 @@ MOST_TRIALS, PATIENCE = 24, 2
 ROUGH_TOL, ROUGH_STEPS = 1e-3, 100
 # In each column's noise level, that of the whole table counts as so many entries.
 PRIOR_COUNT = 10
+# Residuals fall with the penalty if they keep up with it to within this factor. The rank is the
+# least whose loss is within the second factor of the best.
+SLACK, HARMLESS = 1.2, 1.005
 
 
 class Noise(NamedTuple):
@@ -82,13 +85,13 @@ def estimate_noise(scores: Observed, alpha: float, max_steps: int) -> Noise | No
         if trial.typical < EXACT:
             return None
         # While the residuals fall with the penalty, the noise is still far below them.
-        ratio, stalls = 4 if trial.typical < 1.2 * before.typical / ratio else 2, stalls + 1
+        ratio, stalls = 4 if trial.typical < SLACK * before.typical / ratio else 2, stalls + 1
         if improves(best.losses(trial.residuals[:, -1]), best.losses(best.residuals[:, -1])):
             best, stalls = trial, 0
         if stalls >= PATIENCE:
             break
     losses = best.losses(best.residuals).mean(axis=0)
-    rank = int(np.argmax(losses <= 1.005 * losses.min()))
+    rank = int(np.argmax(losses <= HARMLESS * losses.min()))
     level = robust_spreads(best.residuals[informative, rank, None])[0]
     return Noise(best.penalty, rank, float(level))
 
