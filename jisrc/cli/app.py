@@ -93,9 +93,8 @@ def predict(
     with session([model, test, masks], [out, report]) as current:
         from jisrc.cli.predict import Input, run_predict
 
-        run_predict(
-            model, Input(test, sheet, header, masks, label, identifier), out, report, current
-        )
+        data = Input(test, sheet, header, masks, label, identifier)
+        run_predict(model, data, out, report, current)
 
 
 @app.command()

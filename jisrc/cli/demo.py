@@ -9,7 +9,7 @@ import numpy as np
 from rich.console import Console
 from rich.table import Table
 
-from jisrc.core.arrays import check_positive
+from jisrc.core.arrays import Array, check_positive
 from jisrc.core.atomic import replacing
 from jisrc.core.observed import observe
 from jisrc.features.scaling import estimated_norms
@@ -28,7 +28,8 @@ def run_demo(name: str, out: Path, fraction: float, tau: float, seed: int) -> No
     check_positive("tau", tau)
     images, labels, credit = load_faces() if name == "faces" else load_digits()
     out.mkdir(parents=True, exist_ok=True)
-    generator, console = np.random.default_rng(seed), Console(highlight=False, markup=False)
+    generator = np.random.default_rng(seed)
+    console = Console(highlight=False, markup=False, soft_wrap=True)
     train, test = split_by_class(labels, 0.5, generator)
     rows = images.reshape(len(images), -1)
     dictionary = prepare(rows[train] / estimated_norms(observe(rows[train])))
@@ -38,8 +39,7 @@ def run_demo(name: str, out: Path, fraction: float, tau: float, seed: int) -> No
 
     console.print(
         f"{len(test)} test images of {len(set(labels))} classes with {1 - fraction:.0%} of their "
-        f"pixels hidden; {len(train)} training images.",
-        soft_wrap=True,
+        f"pixels hidden; {len(train)} training images."
     )
     table = Table("Method", "Accuracy", "First call", "Once compiled")
     methods: dict[str, Callable[[], Any]] = {
@@ -57,8 +57,8 @@ def run_demo(name: str, out: Path, fraction: float, tau: float, seed: int) -> No
 
     result, shown = results["ISRC"], np.linspace(0, len(test) - 1, PICTURED).round().astype(int)
 
-    def pictures(array: np.ndarray) -> np.ndarray:
-        return array[shown].reshape(-1, *images.shape[1:])
+    def pictures(array: Array) -> np.ndarray:
+        return np.asarray(array)[shown].reshape(-1, *images.shape[1:])
 
     figure = image_panels(
         {
@@ -73,10 +73,8 @@ def run_demo(name: str, out: Path, fraction: float, tau: float, seed: int) -> No
     with replacing(path := out / f"{name}.png") as file:
         figure.savefig(file, format="png", dpi=110)
     certified = result.solution.converged.sum()
-    console.print(
-        f"{certified} of {len(test)} codes are certified optimal. {credit}.", soft_wrap=True
-    )
-    console.print(f"Picture: {path}", soft_wrap=True)
+    console.print(f"{certified} of {len(test)} codes are certified optimal. {credit}.")
+    console.print(f"Picture: {path}")
 
 
 def _timed(call: Callable[[], Any]) -> tuple[Any, str]:

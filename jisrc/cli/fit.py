@@ -29,16 +29,11 @@ def run_fit(
         remedy = "put each class's images in a folder of its own"
         remedy = remedy if source.layout.image else "name the labels' column with --label"
         raise ValueError(f"--tau and --loss are for a classifier; {remedy}")
-    model = (
-        choose_classifier(source, tau, loss, seed)
-        if source.labelled
-        else ISRCImputer(random_state=seed)
-    )
-    options: dict[str, Any] = {
-        "groups": batch.groups if train.groups else None,
-        "progress": session.advance,
-    }
-    labels = np.array(batch.labels, object) if source.labelled else None
+    model: Any = ISRCImputer(random_state=seed)
+    labels = None
+    if source.labelled:
+        model, labels = choose_classifier(source, tau, loss, seed), np.array(batch.labels, object)
+    options = {"groups": batch.groups if train.groups else None, "progress": session.advance}
     session.begin("Fitting")
     model.fit(with_names(batch.values, source.layout), labels, **({} if tau else options))
     model.layout_ = vars(dataclasses.replace(source.layout, rows=batch.identifiers))
@@ -58,7 +53,7 @@ def run_fit(
     session.tell(f"Wrote {out}")
 
 
-def accuracy_table(accuracies: Any) -> Table:
+def accuracy_table(accuracies: pd.DataFrame) -> Table:
     """From a DataFrame with the observed fraction as its index, and a column for each method."""
     table = Table("Observed", *accuracies.columns)
     for fraction, row in accuracies.iterrows():

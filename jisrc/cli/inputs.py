@@ -36,22 +36,15 @@ class Input(NamedTuple):
         images = bool(layout.image) if layout else self.path.is_dir()
         if self.path.is_dir() and not images:
             raise ValueError(f"{self.path} is a folder, but the model was fitted to a table")
-        for_tables = {
-            "--sheet": self.sheet,
-            "--id": self.identifier,
-            "--groups": self.groups,
-            "--ignore": self.ignore,
-        }
-        for option, value in (
-            for_tables if images else {"--masks": self.masks, "--size": self.size}
-        ).items():
+        for_tables = {"--sheet": self.sheet, "--id": self.identifier, "--groups": self.groups}
+        for_images = {"--masks": self.masks, "--size": self.size}
+        unsuited = {**for_tables, "--ignore": self.ignore} if images else for_images
+        for option, value in unsuited.items():
             if value:
                 raise ValueError(f"{option} does not apply to {'images' if images else 'a table'}")
         if images:
             return FolderSource(self.path, layout, read_size(self.size), self.masks, session.tell)
-        choices = Choices(
-            self.label, self.identifier, self.groups, self.ignore, self.sheet, self.header
-        )
+        choices = Choices._make(getattr(self, name) for name in Choices._fields)
         return TableSource(self.path, layout, choices, session.tell)
 
     def read_training(self, session: Session) -> tuple[Source, Batch]:

@@ -31,63 +31,38 @@ class Tally:
         self.model, self.layout, self.names = model, layout, list(map(text, model.classes_))
         self.pairs, self.cases, self.empty = Counter[tuple[str, str]](), list[Case](), 0
         spellings = Counter(map(loosely, self.names))
-        self.known: dict[Any, str] = {
-            loosely(name): name for name in self.names if spellings[loosely(name)] == 1
-        }
+        self.known = {loosely(name): name for name in self.names if spellings[loosely(name)] == 1}
 
     def add(self, batch: Batch, found: Explanation) -> Iterator[list]:
-        """Gives the rows of the output."""
+        """Count a batch's predictions, and give its rows of the output."""
         labels, confidence = list(map(text, found.labels)), found.probabilities.max(axis=1)
         classes = {label: self.known.get(loosely(label), label) for label in set(batch.labels)}
-        truths, observed = (
-            [classes[label] for label in batch.labels],
-            1 - batch.holes / batch.sizes,
-        )
+        truths = [classes[label] for label in batch.labels]
+        names, observed = batch.identifiers, 1 - batch.holes / batch.sizes
         self.pairs.update(zip(truths, labels, strict=True))
         self.empty += found.empty.sum()
         for at in np.argsort(confidence, kind="stable")[:N_UNCERTAIN]:
-            near = [
-                self.neighbour(*pair)
-                for pair in zip(found.rows[at], found.weights[at], strict=True)
-                if pair[0] >= 0
-            ]
+            rows = found.rows[at]
+            near = list(map(self.neighbour, rows[rows >= 0], found.weights[at]))
             pictures = (batch.values[at].copy(),) if self.layout.image else ()
-            self.cases.append(
-                Case(
-                    batch.identifiers[at],
-                    labels[at],
-                    truths[at],
-                    confidence[at],
-                    observed[at],
-                    near,
-                    pictures,
-                )
-            )
+            shown = (column[at] for column in (names, labels, truths, confidence, observed))
+            self.cases.append(Case._make([*shown, near, pictures]))
         self.cases = heapq.nsmallest(N_UNCERTAIN, self.cases, lambda case: case.confidence)
-        columns = (
-            batch.identifiers,
-            labels,
-            confidence.round(4).tolist(),
-            observed.round(4).tolist(),
-        )
-        return map(list, zip(*columns, strict=True))
+        numbers = (column.round(4).tolist() for column in (confidence, observed))
+        return map(list, zip(names, labels, *numbers, strict=True))
 
     def neighbour(self, row: int, weight: float) -> Neighbour:
-        training = self.model.model_
-        picture = training.rows[row] if self.layout.image else None
-        return Neighbour(
-            self.layout.rows[row], self.names[training.head.targets[row]], weight, picture
-        )
+        label = self.names[self.model.model_.head.targets[row]]
+        picture = self.model.model_.rows[row] if self.layout.image else None
+        return Neighbour(self.layout.rows[row], label, weight, picture)
 
     def summary(self) -> str:
         parts = [f"{self.pairs.total():,} samples classified."]
         judged = Counter({pair: count for pair, count in self.pairs.items() if pair[0]})
         unknown = sum(count for (truth, _), count in judged.items() if truth not in self.names)
-        if unknown < judged.total():
+        if unknown < (total := judged.total()):
             right = sum(count for (truth, label), count in judged.items() if truth == label)
-            parts.append(
-                f"Accuracy: {right / judged.total():.1%} ({right:,} of {judged.total():,})."
-            )
+            parts.append(f"Accuracy: {right / total:.1%} ({right:,} of {total:,}).")
         if unknown:
             parts.append(f"{unknown:,} have a label that the model does not know.")
         if self.empty:
@@ -95,24 +70,19 @@ class Tally:
         return " ".join(parts)
 
     def page(self, title: str) -> str:
-        cases = self.cases
+        cases = list(self.cases)
         if self.layout.image:
             filled = self.model.complete(np.stack([case.pictures[0] for case in cases]))
             show = viewer(self.layout.image, self.model.model_.rows)
-            cases = [
-                case._replace(
-                    pictures=(show(case.pictures[0]), show(after)),
-                    neighbours=[
-                        near._replace(picture=show(near.picture)) for near in case.neighbours
-                    ],
-                )
-                for case, after in zip(cases, filled, strict=True)
-            ]
+            for at, case in enumerate(self.cases):
+                near = [each._replace(picture=show(each.picture)) for each in case.neighbours]
+                pictures = show(case.pictures[0]), show(filled[at])
+                cases[at] = case._replace(neighbours=near, pictures=pictures)
         return report_page(title, self.summary(), self.pairs, cases)
 
 
 def viewer(shape: list[int], training: np.ndarray) -> Callable[[Any], np.ndarray]:
-    """Turns a sample into grey or RGB from 0 to 1, over the range of the `training` rows.
+    """A function that turns a sample into grey or RGB, with the `training` range as 0 to 1.
 
     Signed and deep images seldom fill the range from black to white, and may lie outside it.
     """
@@ -153,9 +123,8 @@ def run_predict(
     session.tell(tally.summary())
     if report:
         session.begin("Writing the report")
+        page = tally.page(f"Predictions for {test.path.resolve().name}")
         with replacing(report) as file:
-            file.write(
-                tally.page(f"Predictions for {test.path.resolve().name}").encode(errors="replace")
-            )
+            file.write(page.encode(errors="replace"))
     for path in filter(None, (out, report)):
         session.tell(f"Wrote {path}")

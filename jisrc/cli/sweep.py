@@ -1,6 +1,7 @@
 """`jisrc sweep`."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -28,21 +29,10 @@ def run_sweep(
             "a sweep needs labels: a column named with --label, or a folder for each class"
         )
     session.begin("Sweeping")
-    classifier, groups = (
-        choose_classifier(source, tau, None, seed),
-        batch.groups if data.groups else None,
-    )
-    labels = np.array(batch.labels, object)
-    table = sweep(
-        classifier,
-        batch.values,
-        labels,
-        groups,
-        repeats=repeats,
-        seed=seed,
-        progress=session.advance,
-        checkpoint=out / UNFINISHED,
-    )
+    classifier = choose_classifier(source, tau, None, seed)
+    labels, groups = np.array(batch.labels, object), batch.groups if data.groups else None
+    options: dict[str, Any] = {"progress": session.advance, "checkpoint": out / UNFINISHED}
+    table = sweep(classifier, batch.values, labels, groups, repeats=repeats, seed=seed, **options)
     write_results(out / "sweep.csv", table.columns, table.round(4).itertuples(index=False))
     with replacing(out / "sweep.png") as file:
         accuracy_curves(table, data.path.resolve().name).savefig(file, format="png", dpi=110)

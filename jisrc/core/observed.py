@@ -5,7 +5,15 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, namespace, real_array
+from jisrc.core.arrays import (
+    Array,
+    Scalar,
+    check_finite,
+    check_shape,
+    is_traced,
+    namespace,
+    real_array,
+)
 from jisrc.core.containers import with_zeros
 from jisrc.core.settings import default_settings, unsharded
 
@@ -20,7 +28,7 @@ class Observed(NamedTuple):
         """`array` with zeros at the hidden entries."""
         return namespace(self, array).where(self.mask, array, 0)
 
-    def fill(self, array: Array) -> Array:
+    def fill(self, array: Scalar) -> Array:
         """The observed entries as given, and the others from `array`."""
         return namespace(self, array).where(self.mask, self.values, array)
 

@@ -24,5 +24,5 @@ class Column(NamedTuple):
 
     name: str | None  # None if the table has no header
     leading: bool  # whether it is the first column that is not blank
-    index: bool  # whether the file marks it as the table's index
+    is_index: bool  # whether the file marks it as the table's index
     cells: Callable[[], Cells]

@@ -50,9 +50,9 @@ class Names:
             self.places[key(name), "loosely"].append(place)
 
     def get(self, name: str | None) -> int | None:
-        places = (
-            [] if name is None else self.places[text(name),] or self.places[key(name), "loosely"]
-        )
+        if name is None:
+            return None
+        places = self.places[text(name),] or self.places[key(name), "loosely"]
         if len(places) > 1:
             raise ValueError(
                 f"{self.table.path} has {len(places)} columns named {name!r}; rename them"
@@ -91,11 +91,8 @@ def training_roles(
             (choices.groups, "--groups"),
         ]
     )
-    parts = (
-        part
-        for name in choices.ignore
-        for part in ([name] if finder.get(name) is not None else name.split(","))
-    )
+    whole = [[name] if finder.get(name) is not None else name.split(",") for name in choices.ignore]
+    parts = [part for each in whole for part in each]
     taken = {label, identifier, groups, *(finder.chosen(part, "--ignore") for part in parts)}
     for place, column in columns_of(table, head, {label}):
         kind = kind_of(column)
@@ -105,9 +102,9 @@ def training_roles(
             taken.add(place)
             tell(f"Column {names[place] or place + 1!r} {reason}")
     # A nameless column is a margin, or an index that was written along with the table.
-    features = [place for place, name in enumerate(names) if name and place not in taken]
-    nameless = [place for place, name in enumerate(names) if not name and place not in taken]
-    if used := [place for place in nameless if any(map(text, head[place]))]:
+    free = [place for place in range(len(names)) if place not in taken]
+    features = [place for place in free if names[place]]
+    if used := [place for place in free if not names[place] and any(map(text, head[place]))]:
         raise ValueError(
             f"{table.path}: column {used[0] + 1} has no name; "
             f"name it, or pass --ignore {used[0] + 1}"

@@ -4,6 +4,7 @@ With cos the cosine in the mask's metric, the kernel is exp(gamma (cos − 1)), 
 codes minimise ‖w‖₁ or ‖w‖², plus τ times the squared residual in that space.
 """
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -170,10 +171,11 @@ def ridge_codes(grams: Array, products: Array) -> jax.Array:
 
 def sparse_codes(task: Task, system: tuple[Array, Array]) -> tuple[Array, Array]:
     """One sample's Lasso codes and duality gap, by pivoting. It needs float64."""
-    (gram, products), tau = system, task.coder.tau
+    gram, products = system
+    tau, tol, max_steps = map(jnp.asarray, (task.coder.tau, task.tol, task.max_steps))
     unit = Observed(jnp.ones(1), jnp.ones(1, bool))
-    problem = Problem(unit, 0.5 / tau, task.tol, task.max_steps, jnp.zeros(()))
-    view, size = GramView(gram, products, 1.0), len(gram)
+    problem = Problem(unit, 0.5 / tau, tol, max_steps, jnp.zeros(()))
+    view, size = GramView(gram, products, jnp.ones(())), len(gram)
     best = ActiveSet(size).solve(view, jnp.ones(size), problem, 0 * products, size).best
     return best.codes, best.gap
 
@@ -183,14 +185,15 @@ def code_group(
 ) -> tuple[Neighbourhood, jax.Array, jax.Array]:
     """The neighbourhoods of `samples` that share `mask`, the codes on them, and their gaps."""
     dtype = space.atoms.dtype
-    task = Task(coder := as_floats(task.coder, dtype), task.tol, task.max_steps, task.width)
+    task = dataclasses.replace(task, coder=(coder := as_floats(task.coder, dtype)))
     near = neighbourhoods(space, task, mask, samples.astype(dtype))
     # Rounding can leave a Gram matrix this far from positive definite.
     size = near.atoms.shape[1]
     ridge = size * jnp.finfo(dtype).eps + (0 if coder.sparse else 1 / coder.tau)
     system = near.gram + ridge * jnp.eye(size, dtype=dtype), near.products
     if coder.sparse:
-        return near, *map_rows(functools.partial(sparse_codes, task), system)
+        codes, gap = map_rows(functools.partial(sparse_codes, task), system)
+        return near, codes, gap
     codes = ridge_codes(*system)
     return near, codes, jnp.where(jnp.isfinite(codes).all(axis=1), 0, jnp.inf)
 

@@ -57,7 +57,7 @@ class FeatureMap:
     def directions(self, rows: np.ndarray) -> np.ndarray:
         """The rows centred, whitened and scaled to unit norm."""
         centred = rows - self.centre
-        return unit_rows(centred - centred @ self.damping.T @ self.damping)
+        return np.asarray(unit_rows(centred - centred @ self.damping.T @ self.damping))
 
     def features(self, samples: Observed) -> np.ndarray:
         return self.landmarks.features(self.kernel, self.directions(self.prior.fill(samples)))

@@ -87,7 +87,7 @@ class LassoCoder(LinearCoder):
         unit = atoms.derived(UnitAtoms, self.normalize)
         scaled = unit.scaled(samples)
         delta = (self.delta or default_delta(unit.rows.shape[1])) if self.loss == "huber" else None
-        options = limits._asdict() | {"loss": self.loss, "delta": delta}
+        options: dict[str, Any] = limits._asdict() | {"loss": self.loss, "delta": delta}
         solution = solve(unit.dictionary, *scaled, self.tau, **options)
         if self.loss != "squared":
             # The strata are to rebuild the sample without its gross errors.

@@ -110,7 +110,10 @@ def fit_space(atoms: Atoms, normalize: bool) -> Space:
         centred**2,
         padded(factors, min(RANK, width), width),
         padded(means, max(len(means), 8), width)[: None if len(means) <= MOST_SEPARATED else 0],
-        *(padded(part, width) for part in (centre, within, np.log(ratio) / 2, np.log(peak))),
+        padded(centre, width),
+        padded(within, width),
+        padded(np.log(ratio) / 2, width),
+        padded(np.log(peak), width),
         np.arange(room) < count,
         np.array(normalize),
     )

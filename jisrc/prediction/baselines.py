@@ -48,18 +48,13 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     """
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
-    observed = observe_for(dictionary, samples, mask)
+    observed, (of_atom, sizes) = observe_for(dictionary, samples, mask), classes.strata
     dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
     atoms = dictionary.on_device(dtype, observed)
-    nearest = map_samples(
-        functools.partial(nearest_atoms, atoms), observed, max(atoms.shape), dtype
-    )
-    xp = namespace(nearest)
+    find = functools.partial(nearest_atoms, atoms)
+    xp = namespace(nearest := map_samples(find, observed, max(atoms.shape), dtype))
     usable = observed.mask.any(axis=-1) & xp.isfinite(observed.values).all(axis=-1)
-    index = xp.where(
-        usable, xp.asarray(classes.strata.of_row)[nearest], classes.strata.sizes.argmax()
-    )
-    return classes.name(index)
+    return classes.name(xp.where(usable, xp.asarray(of_atom)[nearest], sizes.argmax()))
 
 
 def nearest_on_host(atoms: Array, samples: Observed) -> Array:
@@ -116,6 +111,5 @@ def zero_filled_src(
     b a
     """
     dictionary = prepare(dictionary)
-    return classify(
-        dictionary, labels, observe_for(dictionary, samples, mask).values, None, tau, **options
-    )
+    zero_filled = observe_for(dictionary, samples, mask).values
+    return classify(dictionary, labels, zero_filled, None, tau, **options)

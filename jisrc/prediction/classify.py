@@ -96,7 +96,7 @@ def classify(
         classes.names,
         residuals,
         concentration_index(masses),
-        ~observed.mask.any(axis=-1),
+        namespace(observed).logical_not(observed.mask.any(axis=-1)),
         solution,
     )
 

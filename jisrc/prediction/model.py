@@ -47,7 +47,7 @@ class Member:
 
     def weight(self, samples: Observed) -> np.ndarray:
         """The weight for each sample, as a column. It is linear in the observed fraction."""
-        return np.interp(samples.mask.mean(axis=1, keepdims=True), (0, 1), self.weights)
+        return np.asarray(np.interp(samples.mask.mean(axis=1), (0, 1), self.weights))[:, None]
 
 
 class Prediction(NamedTuple):
@@ -187,5 +187,5 @@ class Predictor(Preprocessed):
             gap, total = np.maximum(gap, coded.gap), total + weight
         mask = np.asarray(samples.mask)
         codes = np.where(mask.any(axis=1, keepdims=True), codes / total, 0)
-        outputs = self.head.outputs(scores, codes.any(axis=1))
+        outputs = self.head.outputs(scores, np.any(codes, axis=1))
         return Prediction(outputs, codes, gap * mask.any(axis=1), mask)

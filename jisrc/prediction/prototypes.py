@@ -13,7 +13,7 @@ from jisrc.lowrank import nmf, sketching
 
 
 def by_cx(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
-    return filled[sketching.select_rows(unit_rows(filled), count, "pivoted", 0)]
+    return filled[sketching.select_rows(np.asarray(unit_rows(filled)), count, "pivoted", 0)]
 
 
 def by_ksvd(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
@@ -25,9 +25,9 @@ def by_ksvd(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
 def by_nmf(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
     """Plain NMF finds strokes that all classes share. These variants find whole prototypes."""
     if rows.values.min() < 0:
-        return unit_rows(nmf(filled, rank=count, variant="convex", tol=1e-4).atoms)
+        return np.asarray(nmf(filled, rank=count, variant="convex", tol=1e-4).atoms)
     # A penalty towards the class's mean would make the prototypes alike.
-    return unit_rows(nmf(*rows, rank=count, variant="orthogonal", alpha_W=0, tol=1e-4).atoms)
+    return np.asarray(nmf(*rows, rank=count, variant="orthogonal", alpha_W=0, tol=1e-4).atoms)
 
 
 # Each makes so many atoms of a stratum's rows, which it gets with holes and with those filled.

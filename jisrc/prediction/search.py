@@ -78,7 +78,7 @@ class Validator:
     def __init__(self, training: TrainingRows, head: Head, plan: Plan) -> None:
         scaling, room = training.scaling, max(len(split.train) for split in plan.splits)
         rows, self.usable = scaling.apply(training.warped), scaling.usable
-        self.head, self.plan, self.smoothing = head, plan, np.float32(1 / (len(rows.mask) + 2))
+        self.head, self.plan, self.smoothing = head, plan, 1 / (len(rows.mask) + 2)
         folds = (Fold(rows, head, split, room) for split in plan.splits)
         self.folds = [fold for fold in folds if len(fold.targets)]
         if not self.folds:
@@ -123,7 +123,7 @@ class Validator:
 
     def scores(self, coder: KernelCoder, limits: Limits) -> tuple[np.ndarray, float]:
         """The head's scores for all samples, and an outlier score that lies well above theirs."""
-        scores, outlying = [], []
+        scores, outlying = [], list[float]()
         for fold, samples in zip(self.folds, self.samples, strict=True):
             coded = coder.encode(fold.atoms, samples, limits)
             scores.append(fold.head.scores(coded))

@@ -22,6 +22,8 @@ from jisrc.tuning.parameters import documented
 # As τ grows the loss flattens and the solver slows. So τ is pushed down as if each factor of e in
 # it cost this fraction of the loss, which is a rule of thumb.
 TAU_PENALTY = 0.01
+# A schedule starts from the best of these constant ρ, whose range covers both solvers' units.
+RHOS = np.geomspace(1e-3, 1e3, 9)
 
 
 class Learned(NamedTuple):
@@ -167,9 +169,8 @@ def learn(
     scalars = {name: settings.pop(name) for name in ("tau", "temperature")}
     converged = lowest if schedule is None else float(objective.converged({}, scalars))
     learned = None if schedule is None else Schedule(**settings)
-    return Learned(
-        float(scalars["tau"]), learned, float(scalars["temperature"]), lowest, converged, history
-    )
+    tau, temperature = map(float, scalars.values())
+    return Learned(tau, learned, temperature, lowest, converged, history)
 
 
 @documented
@@ -216,9 +217,8 @@ def learn_schedule(
     (2, True)
     """
     options = {"parameters": "schedule"} | options
-    learned = learn(
-        Validation(dictionary, samples, mask), "optimum", tau=tau, schedule=steps, **options
-    )
+    validation = Validation(dictionary, samples, mask)
+    learned = learn(validation, "optimum", tau=tau, schedule=steps, **options)
     assert learned.schedule is not None
     return dataclasses.replace(learned.schedule, history=learned.history)
 
@@ -272,12 +272,12 @@ def starting_point(
 ) -> Parameters:
     """Every parameter's first value."""
     least = objective.least_tau() if learns_tau else 0.0
-    start: Parameters = {"tau": np.float64(max(tau, least)), "temperature": np.float64(1)}
+    start: Parameters = {"tau": np.array(max(tau, least), float), "temperature": np.ones(())}
     if objective.loss is losses.classification or least:
-        start, loss = objective.at_best_temperature(start["tau"])
+        start, loss = objective.at_best_temperature(float(start["tau"]))
     # Gradients at a huge τ are costly and say little, so it comes down in decades while that pays.
     while least and start["tau"] > 1000 * least:
-        lower, lower_loss = objective.at_best_temperature(start["tau"] / 10)
+        lower, lower_loss = objective.at_best_temperature(float(start["tau"]) / 10)
         if not lower_loss < loss + TAU_PENALTY * np.log(10) * abs(loss):
             break
         start, loss = lower, lower_loss
@@ -285,18 +285,12 @@ def starting_point(
         return start
     steps = schedule.steps if isinstance(schedule, Schedule) else schedule
     check_count("steps", steps)
-    start |= {
-        name: np.array([value] * steps, float)
-        for name, value in objective.folds[0].engine.defaults().items()
-    }
+    defaults = objective.folds[0].engine.defaults()
+    start |= {name: np.array([value] * steps, float) for name, value in defaults.items()}
     if isinstance(schedule, Schedule):
-        return start | {
-            name: value
-            for name, value in read_schedule(schedule).items()
-            if name in {*start, "rho"}
-        }
-    # The best of a few constant ρ, from a range that covers both solvers' units.
-    options = [{"rho": np.full(steps, rho)} for rho in np.geomspace(1e-3, 1e3, 9)]
+        given = read_schedule(schedule)
+        return start | {name: given[name] for name in given.keys() & {*start, "rho"}}
+    options: list[Parameters] = [{"rho": np.full(steps, rho)} for rho in RHOS]
     return start | options[np.nanargmin([objective.unrolled(rho, start) for rho in options])]
 
 
@@ -320,10 +314,9 @@ def default_optimizer(
     rates = {"tau": 0.3, "temperature": 0.1, "rho": 0.2, "relaxation": 0.02}
     rates = {"tau": 1.2, "temperature": 0.3} if exact else rates
     decays = (0.4, 0.7) if exact else (0.8, 0.95)
-    adams = {
-        name: optax.adam(
-            optax.cosine_decay_schedule(rates.get(name, 0.04), iterations, 0.05), *decays
-        )
-        for name in names
-    }
-    return optax.partition(adams, {name: name for name in names})
+
+    def adam(name: str) -> optax.GradientTransformation:
+        rate = optax.cosine_decay_schedule(rates.get(name, 0.04), iterations, 0.05)
+        return optax.adam(rate, *decays)
+
+    return optax.partition({name: adam(name) for name in names}, {name: name for name in names})

@@ -1,12 +1,13 @@
 """A validation loss as a function of τ, the temperature and a schedule's settings."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.sharding import Mesh
 
 from jisrc.core.arrays import Array, check_shape
 from jisrc.core.compilation import compiled
@@ -29,17 +30,11 @@ class Objective:
     Parameters are "tau", "temperature" and, if the steps are unrolled, a schedule's settings.
     """
 
-    def __init__(
-        self,
-        validation: Validation | Sequence[Validation],
-        loss: Loss,
-        solver: Solver | None,
-        tau: float,
-    ) -> None:
-        parts = [validation] if isinstance(validation, Validation) else validation
-        if not parts or not all(isinstance(part, Validation) for part in parts):
+    def __init__(self, folds: Any, loss: Loss, solver: Solver | None, tau: float) -> None:
+        folds = [folds] if isinstance(folds, Validation) else folds
+        if not folds or not all(isinstance(fold, Validation) for fold in folds):
             raise TypeError("validation must be a Validation or a list of them, as hold_out gives")
-        self.loss, self.folds = loss, [Fold(part, loss, solver, tau) for part in parts]
+        self.loss, self.folds = loss, [Fold(fold, loss, solver, tau) for fold in folds]
 
     def least_tau(self) -> float:
         """Twice the τ below which a typical code is zero, and so has no gradient."""
@@ -49,7 +44,7 @@ class Objective:
 
     def at_best_temperature(self, tau: float) -> tuple[Parameters, float]:
         """τ with the best of a range of temperatures for the converged codes, and their loss."""
-        start = {"tau": np.float64(tau), "temperature": np.float64(1)}
+        start: Parameters = {"tau": np.array(tau, float), "temperature": np.ones(())}
         if self.loss is not losses.classification:
             return start, float(self.converged({}, start))
         temperatures = np.geomspace(1e-3, 3, 50)
@@ -62,9 +57,7 @@ class Objective:
 
     def unrolled(self, learned: Parameters, fixed: Parameters) -> Array:
         """The loss after a schedule's steps."""
-        return _mean(
-            [fold.unrolled(learned, fixed, np.arange(fold.count), False) for fold in self.folds]
-        )
+        return _mean([fold.unrolled(learned, fixed, np.arange(fold.count)) for fold in self.folds])
 
     def minibatch(self, size: int, generator: np.random.Generator) -> Callable[..., Any]:
         """`unrolled` on `size` random samples of one fold, with its gradient through the steps."""
@@ -80,17 +73,15 @@ def _mean(trees: list) -> Any:
 class Fold:
     """One `Validation`, checked and on the device."""
 
-    def __init__(
-        self, validation: Validation, loss: Loss, solver: Solver | None, tau: float
-    ) -> None:
-        self.dictionary, self.loss = prepare(validation.atoms), loss
-        self.observed = observe_for(self.dictionary, validation.samples, validation.mask)
+    def __init__(self, fold: Validation, loss: Loss, solver: Solver | None, tau: float) -> None:
+        self.dictionary, self.loss = prepare(fold.atoms), loss
+        self.observed = observe_for(self.dictionary, fold.samples, fold.mask)
         values, mask = self.observed
         check_shape("samples", values, [(None, None)], "learning needs one sample in each row")
         self.count = len(values)
         if not values.any():
             raise ValueError("samples has no observed entry other than zero to learn from")
-        hidden = observe_for(self.dictionary, validation.samples, ~mask)
+        hidden = observe_for(self.dictionary, fold.samples, ~mask)
         if loss is losses.completion and not hidden.mask.any():
             raise ValueError("the completion loss needs known entries that mask hides")
 
@@ -98,98 +89,87 @@ class Fold:
         solver.check(problems)
         self.engine = solver.unrolled(*self.dictionary.atoms.shape)
         self.atoms, problems = on_device(self.dictionary, problems)
-        self.blocks, labels = self._read_classes(validation)
+        self.blocks, labels = self._read_classes(fold)
+        if labels is None and loss is losses.classification:
+            raise ValueError("the classification loss needs labels for the atoms and the samples")
         minimum = None
         if loss is losses.optimum:
             best = solve(self.dictionary, *self.observed, tau, tol=1e-8)
             minimum = np.abs(best.codes).sum(axis=1) + tau * (best.noise**2).sum(axis=1)
-        self.rows = jax.device_put((problems, Batch(problems.sample, hidden, labels, minimum)))
+        batch = Batch(problems.sample, hidden, labels, minimum)
+        self.problems, self.batch = jax.device_put((problems, batch))
 
-    def _read_classes(self, validation: Validation) -> tuple[tuple | None, np.ndarray | None]:
-        if validation.labels is None or validation.atom_labels is None:
-            if self.loss is losses.classification:
-                raise ValueError(
-                    "the classification loss needs labels for the atoms and the samples"
-                )
+    def _read_classes(self, fold: Validation) -> tuple[tuple | None, np.ndarray | None]:
+        """The layout of the atoms' classes, and each sample's place among those classes."""
+        if fold.labels is None or fold.atom_labels is None:
             return None, None
-        classes = read_labels(validation.atom_labels, self.atoms)
-        labels = np.asarray(validation.labels)
-        check_shape("labels", labels, [self.observed.mask.shape[:1]], "each sample needs one")
+        classes, labels = read_labels(fold.atom_labels, self.atoms), np.asarray(fold.labels)
+        check_shape("labels", labels, [(self.count,)], "each sample needs one")
         if not np.isin(labels, classes.names).all():
             raise ValueError("labels has a class that no atom has")
         return classes.strata.blocks(), np.searchsorted(classes.names, labels)
 
-    def optimal_codes(self, tau: float) -> Array:
-        return solve(self.dictionary, *self.observed, tau).codes
-
     def entropies(self, tau: float, temperatures: Array) -> Array:
-        model = Model(self.atoms, self.blocks, tau, 1.0)
-        return _entropies(self.optimal_codes(tau), self.rows[1], model, temperatures)
+        codes = solve(self.dictionary, *self.observed, tau).codes
+        return _entropies(codes, self.batch, Model(self.atoms, self.blocks, tau, 1.0), temperatures)
 
     def converged(self, learned: Parameters, fixed: Parameters, gradient: bool) -> Any:
-        codes = self.optimal_codes(float((fixed | learned)["tau"]))
-        function = _compile(_converged_loss, self.loss, gradient, current_mesh())
-        return function(learned, fixed, self.atoms, self.blocks, self.rows[1], codes)
+        codes = solve(self.dictionary, *self.observed, float((fixed | learned)["tau"])).codes
+        function = _compile(_optimal_codes, self.loss, gradient, current_mesh())
+        return function(learned, fixed, self.atoms, self.blocks, self.batch, codes)
 
     def unrolled(
-        self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool
+        self, learned: Parameters, fixed: Parameters, chosen: np.ndarray, gradient: bool = False
     ) -> Any:
         derived = self.dictionary.derived(self.engine.derive, self.atoms.dtype)
-        function = _compile(_unrolled_loss, self.loss, gradient, current_mesh())
-        return function(
-            learned, fixed, self.atoms, self.blocks, self.rows, chosen, self.engine, derived
-        )
+        function = _compile(_unrolled_codes, self.loss, gradient, current_mesh())
+        inputs = self.problems, chosen, self.engine, derived
+        return function(learned, fixed, self.atoms, self.blocks, self.batch, inputs)
 
 
 @functools.lru_cache(maxsize=16)
-def _compile(function: Any, loss: Loss, gradient: bool, mesh: Any) -> Any:
-    bound = functools.partial(function, loss, mesh)
-    program = compiled(jax.value_and_grad(bound) if gradient else bound)
+def _compile(code: Callable, loss: Loss, gradient: bool, mesh: Mesh | None) -> Callable:
+    """The `loss` of what one of the two functions below gives, and its gradient if asked."""
+
+    def value(learned: Parameters, fixed: Parameters, atoms: Array, blocks: Any, *rest: Any) -> Any:
+        settings = fixed | learned
+        model = Model(atoms, blocks, settings.pop("tau"), settings.pop("temperature"))
+        codes, batch = code(mesh, model, settings, *rest)
+        return loss(codes, batch, model)
+
+    program = compiled(jax.value_and_grad(value) if gradient else value)
     return lambda *arguments: jax.device_get(program(*replicated(mesh, arguments)))
 
 
-def _converged_loss(
-    loss: Loss,
-    mesh: Any,
-    learned: Parameters,
-    fixed: Parameters,
-    atoms: Array,
-    blocks: Any,
-    batch: Batch,
-    codes: Array,
-) -> Array:
-    settings = fixed | learned
-    model = Model(atoms, blocks, settings["tau"], settings["temperature"])
-    penalty = jnp.full(len(codes), 0.5 / model.tau, atoms.dtype)
+def _optimal_codes(
+    mesh: Mesh | None, model: Model, schedule: Parameters, batch: Batch, codes: Array
+) -> tuple[Array, Batch]:
+    """The converged `codes` again, with the derivative in τ that the optimum has."""
 
     def optimum(atoms: Array, rows: tuple) -> Array:
         return as_optimum(rows[0], atoms, rows[1], rows[2], None)
 
-    rows = codes.astype(atoms.dtype), batch.observed, penalty
-    return loss(over_rows(mesh, optimum, (atoms,), rows), batch, model)
+    dtype = model.atoms.dtype
+    rows = codes.astype(dtype), batch.observed, jnp.full(len(codes), 0.5 / model.tau, dtype)
+    return over_rows(mesh, optimum, (model.atoms,), rows), batch
 
 
-def _unrolled_loss(
-    loss: Loss,
-    mesh: Any,
-    learned: Parameters,
-    fixed: Parameters,
-    atoms: Array,
-    blocks: Any,
-    rows: Any,
-    chosen: Array,
-    engine: Any,
-    derived: Any,
-) -> Array:
-    settings = fixed | learned
-    model = Model(atoms, blocks, settings.pop("tau"), settings.pop("temperature"))
-    problems, batch = jax.tree.map(lambda leaf: leaf[chosen], rows)
+def _unrolled_codes(
+    mesh: Mesh | None, model: Model, schedule: Parameters, batch: Batch, inputs: tuple
+) -> tuple[Array, Batch]:
+    """The codes of the chosen samples after the steps of the `schedule`, and those samples."""
+    problems, chosen, engine, derived = inputs
+    problems, batch = jax.tree.map(lambda leaf: leaf[chosen], (problems, batch))
     problems = problems._replace(penalty=jnp.full_like(problems.penalty, 0.5 / model.tau))
-    found = over_rows(mesh, unrolled, (engine, atoms, derived, settings), problems)
-    return loss(found.codes, batch, model)
+    found = over_rows(mesh, unrolled, (engine, model.atoms, derived, schedule), problems)
+    return found.codes, batch
 
 
 @compiled
 def _entropies(codes: Array, batch: Batch, model: Model, temperatures: Array) -> Array:
-    residuals = losses.class_residuals(codes, batch, model)
-    return jax.vmap(losses.cross_entropy, (None, None, 0))(residuals, batch.labels, temperatures)
+    """The classification loss at each temperature. `vmap` computes the residuals only once."""
+
+    def loss(temperature: Array) -> Array:
+        return losses.classification(codes, batch, model._replace(temperature=temperature))
+
+    return jax.vmap(loss)(temperatures)

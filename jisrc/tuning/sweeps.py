@@ -9,11 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jisrc.core.arrays import Array, check_count, check_number
+from jisrc.core.arrays import Array, Scalar, check_count, check_number
 from jisrc.core.batching import chunk_size, for_each_chunk
 from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.compilation import compiled, eagerly
-from jisrc.core.linalg import row_norms, safe_ratio
+from jisrc.core.linalg import norm, safe_ratio
 from jisrc.core.observed import Observed, observe
 from jisrc.features.scaling import estimated_norms
 from jisrc.lasso.dictionary import complete_rows, prepare
@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 METHODS = ("ISRC", "SRC", "NN")
+SCORES = ["accuracy", "completion_error", "converged"]
 FRACTIONS = tuple(tenths / 10 for tenths in range(1, 11))
 
 
@@ -110,13 +111,10 @@ def sweep(
         raise ValueError(f"methods must be some of {', '.join(METHODS)}, got {methods}")
     if not 0 < train_share < 1:
         raise ValueError(f"train_share must be between 0 and 1, got {train_share}")
-    rows, fractions, generator = (
-        complete_rows(rows),
-        check_fractions(p),
-        np.random.default_rng(seed),
-    )
+    rows, fractions = complete_rows(rows), check_fractions(p)
+    generator, chosen_solver = np.random.default_rng(seed), choose_solver(solver)
     probe = observe(rows[:1], np.full(rows.shape[1], fractions.min() == 1))
-    choose_solver(solver).check(pose(prepare(rows[:1]), probe, tau, 0, 1))
+    chosen_solver.check(pose(prepare(rows[:1]), probe, tau, 0, 1))
     # In this order each split has the same labels in the same places.
     of_row = read_labels(labels, rows).strata.of_row
     order = np.argsort(of_row, kind="stable")
@@ -131,19 +129,15 @@ def sweep(
     groups = -(-len(fractions) // chunk_size(2**30, numbers))
     grouped = np.resize(fractions, (groups, -(-len(fractions) // groups)))
     seeds = generator.integers(2**31, size=repeats, dtype=np.int32)
-    units = (
-        *(np.repeat(part, groups, axis=0) for part in (train, test, seeds)),
-        np.tile(grouped, (repeats, 1)),
-    )
+    units = [np.repeat(part, groups, axis=0) for part in (train, test, seeds)]
+    units.append(np.tile(grouped, (repeats, 1)))
     total = repeats * groups
     size = min(chunk_size(total, numbers * grouped.shape[1]), -(-total // 2))
     trials = _trials(methods, paper_scaling, tuple(of_row[train[0]]), tuple(of_row[test[0]]))
     job = rows, of_row, fractions, seeds, methods, float(tau), train_share, solver, paper_scaling
     saved = Checkpoint(checkpoint, (total, grouped.shape[1], len(methods), 3), *job)
     with eagerly(np.float32):
-        function = functools.partial(
-            trials, jax.device_put(rows), float(tau), choose_solver(solver)
-        )
+        function = functools.partial(trials, jax.device_put(rows), float(tau), chosen_solver)
 
     def store(part: np.ndarray, scores: np.ndarray) -> None:
         saved.keep(part, scores)
@@ -152,14 +146,10 @@ def sweep(
                 progress(saved.done.sum() + 1 - left, total)
 
     for_each_chunk(function, units, np.flatnonzero(~saved.done), size, np.float32, store)
-    scores = saved.results
-    kept = scores.reshape(repeats, -1, len(methods), 3)[:, : len(fractions)].transpose(2, 1, 0, 3)
-    index = pd.MultiIndex.from_product(
-        [methods, fractions, range(repeats)], names=["method", "p", "repeat"]
-    )
-    return pd.DataFrame(
-        kept.reshape(-1, 3), index, ["accuracy", "completion_error", "converged"]
-    ).reset_index()
+    scores = saved.results.reshape(repeats, -1, len(methods), 3)[:, : len(fractions)]
+    levels = [methods, fractions, range(repeats)]
+    index = pd.MultiIndex.from_product(levels, names=["method", "p", "repeat"])
+    return pd.DataFrame(scores.transpose(2, 1, 0, 3).reshape(-1, 3), index, SCORES).reset_index()
 
 
 @functools.lru_cache(maxsize=4)
@@ -168,42 +158,24 @@ def _trials(
 ) -> Callable:
     """The compiled scores for a chunk of repeats, each with its own values of p."""
 
-    def trial(
-        rows: Array,
-        tau: Array,
-        solver: Solver,
-        train: Array,
-        test: Array,
-        seed: Array,
-        fraction: Array,
-    ) -> Array:
-        atoms, truth = rows[train], rows[test]
+    def trial(rows: jax.Array, tau: jax.Array, solver: Solver, unit: list) -> jax.Array:
+        train, test, seed, fraction = unit
+        atoms, truth, of_atom = rows[train], rows[test], np.array(atom_labels)
         observed = observe(truth, jax.random.uniform(jax.random.key(seed), truth.shape) < fraction)
         if not paper_scaling:
             norms = estimated_norms(observed)
             truth, observed = truth / norms, Observed(observed.values / norms, observed.mask)
 
-        def score(predicted: Array, fit: Array, converged: Array) -> Array:
-            error, size = (
-                row_norms(jnp.where(observed.mask, 0, part).ravel())
-                for part in (fit - truth, truth)
-            )
-            return jnp.stack(
-                [
-                    jnp.mean(predicted == np.array(labels)),
-                    safe_ratio(error, size, jnp.nan),
-                    converged,
-                ]
-            )
+        def score(predicted: Array, fit: Array, converged: Scalar) -> jax.Array:
+            error, size = (norm(jnp.where(observed.mask, 0, part)) for part in (fit - truth, truth))
+            accuracy = jnp.mean(predicted == np.array(labels))
+            return jnp.stack([accuracy, safe_ratio(error, size, jnp.nan), converged])
 
-        def coded(zero_filled: Array) -> Array:
+        def coded(zero_filled: jax.Array) -> jax.Array:
             mask = observed.mask | zero_filled
-            result = classify(
-                atoms, np.array(atom_labels), observed.values, mask, tau, solver=solver
-            )
-            return score(
-                result.labels, result.solution.codes @ atoms, result.solution.converged.mean()
-            )
+            found = classify(atoms, of_atom, observed.values, mask, tau, solver=solver)
+            solution = found.solution
+            return score(found.labels, solution.codes @ atoms, solution.converged.mean())
 
         coders = [method for method in methods if method != "NN"]
         scores: dict[str, Array] = {}
@@ -211,9 +183,8 @@ def _trials(
             scores |= zip(coders, jax.lax.map(coded, np.array(coders) == "SRC"), strict=True)
         if "NN" in methods:
             nearest = nearest_atoms(atoms, observed)
-            scores["NN"] = score(jnp.array(atom_labels)[nearest], atoms[nearest], jnp.nan)
+            scores["NN"] = score(jnp.array(of_atom)[nearest], atoms[nearest], jnp.nan)
         return jnp.stack([scores[method] for method in methods])
 
-    over_p = jax.vmap(trial, (None, None, None, None, None, None, 0))
-    over_units = jax.vmap(over_p, (None, None, None, 0, 0, 0, 0))
-    return compiled(lambda rows, tau, solver, units: over_units(rows, tau, solver, *units))
+    over_p = jax.vmap(trial, (None, None, None, [None, None, None, 0]))
+    return compiled(jax.vmap(over_p, (None, None, None, 0)))

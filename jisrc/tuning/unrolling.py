@@ -74,10 +74,12 @@ def unroll(
     >>> rows = generator.normal(size=(5, 20))[labels] + generator.normal(size=(50, 20))
     >>> rows /= np.linalg.norm(rows, axis=1, keepdims=True)
     >>> atoms, samples, mask = rows[:40], rows[40:48], generator.random((8, 20)) < 0.7
-    >>> schedule = tuning.Schedule.constant(0.1, steps=2)
-    >>> rough = tuning.unroll(atoms, samples, mask, tau=50, schedule=schedule)
-    >>> rough.codes.shape, rough.steps.tolist()
-    ((8, 40), [2, 2, 2, 2, 2, 2, 2, 2])
+    >>> good, bad = (
+    ...     tuning.unroll(atoms, samples, mask, 50, schedule=tuning.Schedule.constant(rho, 2))
+    ...     for rho in (0.1, 1000.0)
+    ... )
+    >>> good.codes.shape, bool(good.gap.mean() < bad.gap.mean())
+    ((8, 40), True)
     """
     dictionary, solver = prepare(dictionary), choose_solver(solver)
     observed, settings = observe_for(dictionary, samples, mask), read_schedule(schedule)

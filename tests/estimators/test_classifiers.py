@@ -57,7 +57,7 @@ def test_a_training_row_explains_itself_under_every_rule(options, decision):
     np.testing.assert_array_equal(found.rows < 0, found.weights == 0)
 
 
-def test_doubtful_rows_are_rejected():
+def test_uncertain_rows_are_rejected():
     names = np.array(["ant", "bee", "cat"])
     model = ISRCClassifier(kernel="rbf", scale=False, reject_below=0.9, reject_label="unknown")
     between = [TABLE.rows[0], (TABLE.rows[TABLE.labels < 2]).mean(axis=0)]

@@ -15,15 +15,12 @@ from jisrc.estimators import (
     CUR,
     NMF,
     DictionaryLearning,
-    ISRCClassifier,
     LowRankClustering,
     MatrixCompletion,
     Nystroem,
     RobustPCA,
     SparseCoder,
     TruncatedSVD,
-    load,
-    save,
 )
 from tests.lowrank.planted import LARGE, errors, plant, relative
 from tests.recovery import planted
@@ -138,28 +135,6 @@ def test_nystroem_features_of_holed_rows_are_near_those_of_the_whole_ones():
     table = make_table(noise=0.1)
     model = Nystroem(gamma=0.01, n_components=30).fit(table.rows)
     assert relative(model.transform(table.holed), model.transform(table.truth)) < 0.1
-
-
-@pytest.mark.parametrize(
-    "settings",
-    [
-        {"coder": "omp", "coder_params": {"n_nonzero_coefs": 4}},
-        {"coder": "group_lasso", "coder_params": {"groups": np.arange(90) % 3}},
-        *({"atoms": kind, "n_atoms": 6} for kind in ("cx", "ksvd", "nmf")),
-        *({"repair": kind} for kind in ("completion", "robust_pca")),
-        {"kernel": "rbf", "metric": "whitened", "n_landmarks": 30, "penalty": "l2"},
-    ],
-    ids=lambda settings: str(settings)[:24],
-)
-def test_the_survey_serves_the_classifier(settings, tmp_path):
-    table = make_table()
-    rows = np.where(np.random.default_rng(1).random(table.rows.shape) < 0.9, table.rows, np.nan)
-    model = ISRCClassifier(scale=False, **settings).fit(rows, table.labels)
-    found = model.explain(table.holed)
-    assert np.mean(found.labels == table.answers) > 0.9
-    assert np.mean(table.labels[found.rows[:, 0]] == found.labels) > 0.8
-    save(model, tmp_path / "model")
-    np.testing.assert_array_equal(load(tmp_path / "model").predict(table.holed), found.labels)
 
 
 def test_a_huge_error_an_overstated_share_and_rank_zero_do_not_mislead_robust_pca():

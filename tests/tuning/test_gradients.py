@@ -16,14 +16,14 @@ def assert_matches_differences(function, *point):
     """Reverse mode, in a random direction for each argument."""
     generator = np.random.default_rng(0)
     both = jax.jit(jax.value_and_grad(function, range(len(point))))
-    for index, slope in enumerate(both(*point)[1]):
-        change = 1e-6 * generator.normal(size=np.shape(slope)) * np.abs(point[index]).mean()
+    for index, derivative in enumerate(both(*point)[1]):
+        change = 1e-6 * generator.normal(size=np.shape(derivative)) * np.abs(point[index]).mean()
         ahead, behind = (
             both(*point[:index], point[index] + c, *point[index + 1 :])[0]
             for c in (change, -change)
         )
         assert ahead != behind
-        np.testing.assert_allclose(np.sum(slope * change), (ahead - behind) / 2, rtol=1e-4)
+        np.testing.assert_allclose(np.sum(derivative * change), (ahead - behind) / 2, rtol=1e-4)
 
 
 def summary(solution):
@@ -45,13 +45,15 @@ def test_implicit_gradients(shape, x64):
 def test_forward_mode_under_vmap_in_float32():
     atoms, samples, mask = make_problem()
 
-    def slope(sample, seen):
+    def derivative(sample, seen):
         return jax.jvp(lambda tau: jisrc.solve(atoms, sample, seen, tau).codes, (50.0,), (1.0,))[1]
 
     ahead, behind = (
         jisrc.solve(atoms, samples, mask, tau, tol=1e-13).codes for tau in (50.001, 49.999)
     )
-    np.testing.assert_allclose(jax.vmap(slope)(samples, mask), (ahead - behind) / 0.002, atol=2e-6)
+    np.testing.assert_allclose(
+        jax.vmap(derivative)(samples, mask), (ahead - behind) / 0.002, atol=2e-6
+    )
 
 
 def test_the_implicit_gradient_is_finite_where_float32_cannot_resolve_the_gram_matrix():
@@ -95,9 +97,9 @@ def test_gradients_are_finite_on_hard_cases_and_blind_to_hidden_values(name):
         return summary(unroll(atoms, samples, mask, tau, schedule=Schedule(rho), solver=solver))
 
     gradient = jax.jit(jax.grad(function, (0, 1, 2)))
-    slopes = gradient(atoms, samples, 50.0)
-    assert all(np.isfinite(slope).all() and slope.any() for slope in slopes)
-    assert not slopes[1][~mask].any()
+    gradients = gradient(atoms, samples, 50.0)
+    assert all(np.isfinite(derivative).all() and derivative.any() for derivative in gradients)
+    assert not gradients[1][~mask].any()
     for hidden in 0, 1e9, np.nan:
         changed = gradient(atoms, np.where(mask, samples, hidden), 50.0)
-        jax.tree.map(np.testing.assert_array_equal, changed, slopes)
+        jax.tree.map(np.testing.assert_array_equal, changed, gradients)

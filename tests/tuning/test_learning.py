@@ -54,8 +54,8 @@ def test_the_classification_loss_is_the_cross_entropy_at_the_learned_temperature
     entropies = []
     for atoms, samples, mask, atom_labels, truth in tuning.hold_out(rows, labels, 0.6):
         residuals = jisrc.classify(atoms, atom_labels, samples, mask, learned.tau).residuals
-        shares = residuals / np.linalg.norm(samples * mask, axis=1, keepdims=True)
-        odds = np.exp(-shares / learned.temperature)
+        relative = residuals / np.linalg.norm(samples * mask, axis=1, keepdims=True)
+        odds = np.exp(-relative / learned.temperature)
         entropies.append(-np.log(odds[range(40), truth] / odds.sum(1)))
     assert learned.loss == pytest.approx(np.mean(entropies), 1e-4)
     assert learned.loss < learned.history.loss[0]

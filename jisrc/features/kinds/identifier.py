@@ -15,14 +15,12 @@ SHORTEST_COUNT = 10
 
 def matches(column: Column) -> bool:
     """An index, a column named like an identifier, or a leading one of distinct texts or counts."""
-    name = column.name
-    plain, possible = (
-        name is not None and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID)
-    )
-    if column.index or not (plain or possible or column.leading):
-        return column.index
+    name, named = column.name or "", column.name is not None
+    plain, possible = (named and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID))
+    if column.is_index or not (plain or possible or column.leading):
+        return column.is_index
     texts, numbers, has_numerals = cells = column.cells()
-    counts = name is not None and len(texts) >= SHORTEST_COUNT and (np.diff(numbers) == 1).all()
+    counts = named and len(texts) >= SHORTEST_COUNT and (np.diff(numbers) == 1).all()
     unique = all(texts) and cells.distinct and (possible or counts or not has_numerals)
     whole = not (np.nan_to_num(numbers, posinf=0, neginf=0) % 1).any()
     return any(texts) and whole and bool(plain or unique)
