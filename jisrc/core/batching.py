@@ -29,15 +29,16 @@ def worker_count() -> int:
     return min(usable_cores(), hardware().threads)
 
 
-def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
-    """The rows in a chunk: one of a few sizes, so that a new `count` seldom compiles anew.
-
-    `row_numbers` is the size of the largest array that one row needs; `most` holds on a CPU.
-    """
+def most_rows(row_numbers: int, on_cpu: int = 128) -> int:
+    """The most rows in a chunk, if the largest array that one row needs has `row_numbers`."""
     profile = hardware()
-    most = most if profile.sequential else profile.chunk_rows
-    limit = max(1, min(most, profile.chunk_numbers // max(row_numbers, 1)))
-    per_worker = -(-count // worker_count())
+    most = on_cpu if profile.sequential else profile.chunk_rows
+    return max(1, min(most, profile.chunk_numbers // max(row_numbers, 1)))
+
+
+def chunk_size(count: int, row_numbers: int, most: int = 128) -> int:
+    """The rows in a chunk: one of a few sizes, so that a new `count` seldom compiles anew."""
+    limit, per_worker = most_rows(row_numbers, most), -(-count // worker_count())
     return min(limit, next((size for size in (4, 32, 128, 512) if size >= per_worker), limit))
 
 
@@ -106,7 +107,7 @@ def map_chunks(
     """
     count = len(jax.tree.leaves(rows)[0])
     if is_traced(rows):
-        return map_traced(function, rows, chunk_size(2**30, row_numbers, most=512))
+        return map_traced(function, rows, most_rows(row_numbers, 512))
     size = chunk_size(count, row_numbers, most)
     results = list[Any]()
 

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array
-from jisrc.core.batching import chunk_size
+from jisrc.core.arrays import Array, Scalar
+from jisrc.core.batching import most_rows
 from jisrc.core.hardware import hardware
 from jisrc.core.loops import iterate_batch, repeat, select
 from jisrc.lasso.problem import Estimate, Problem, unsolved
@@ -74,7 +74,7 @@ class DirectEngine(Engine):
             (problems, codes, self.batch_products(atoms, problems)),
             Progress(unsolved(codes), jnp.zeros_like(problems.max_steps)),
             lambda row, _, count: (row[0].max_steps > 0) & (count == 0),
-            1 if hardware().sequential else chunk_size(2**30, self.numbers(*atoms.shape)),
+            1 if hardware().sequential else most_rows(self.numbers(*atoms.shape)),
         )[0]
 
 
@@ -106,7 +106,7 @@ class SteppedEngine(Engine):
         """The certified answer of a state."""
         return state.estimate
 
-    def defaults(self) -> dict[str, Array]:
+    def defaults(self) -> dict[str, Scalar]:
         """The settings besides ρ that a schedule can give this engine, as they are for one step."""
         return {}
 
@@ -152,7 +152,7 @@ class SteppedEngine(Engine):
                 allowed &= worth_going_on(state.estimate, problem.tol, steps, stage.patience)
             return jnp.where(allowed, self.urgency(problem, state), 0)
 
-        steps = jnp.zeros_like(problems.max_steps)
+        steps: Array = jnp.zeros_like(problems.max_steps)
         if stage.opening is not None:
             states, steps = repeat(open_with, (states, steps), stage.opening)
         step = functools.partial(self.step, shared)

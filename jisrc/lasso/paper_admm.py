@@ -62,7 +62,7 @@ def derive_spectrum(atoms: Array) -> Spectrum:
     return Spectrum(atoms.T, row_norms(atoms), basis, values**2)
 
 
-def initial_variables(problem: Problem, codes: Array, rho: Array) -> Variables:
+def initial_variables(problem: Problem, codes: Array, rho: Scalar) -> Variables:
     """y = y₀, and zero for the rest."""
     y, zero = problem.sample.values, jnp.zeros_like(problem.penalty)
     short, long = jnp.zeros_like(codes), jnp.zeros_like(y)

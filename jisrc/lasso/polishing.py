@@ -45,7 +45,7 @@ def polish(atoms: Array, problems: Problem, estimate: Estimate) -> Polished:
     sides = _sides(atoms, problems, codes)
     start = Polished(codes, jnp.sign(codes), sides, codes, jnp.ones_like(near), near)
     one_round = functools.partial(_one_round, atoms, problems, gap)
-    end, _ = iterate(one_round, start, lambda state: (state.changed & near).any(), MAX_ROUNDS)
+    end, _ = iterate(one_round, start, lambda state: jnp.any(state.changed & near), MAX_ROUNDS)
     exact = end.exact & near
     return end._replace(codes=jnp.where(exact[:, None], end.codes, codes), exact=exact)
 

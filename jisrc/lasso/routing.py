@@ -1,15 +1,15 @@
 """The default solver, which gives each sample to the engine that suits it.
 
 Pivoting is fastest while the support is small, and its cost grows as the cube of the support.
-ADMM costs the same for any support, and gets near the optimum sooner than it proves it. So a few
-slots are tried first, then ADMM, then enough slots for what ADMM found, and last float64.
+ADMM costs the same for any support, and gets near the optimum sooner than it proves it. So a small
+working set is tried first, then ADMM, then a working set that holds what ADMM found, and last
+float64.
 """
 
 from typing import Any
 
 import numpy as np
 
-from jisrc.core.batching import chunk_size
 from jisrc.core.compilation import pytree
 from jisrc.core.hardware import CPU, hardware
 from jisrc.lasso.admm import ADMM, few_atoms
@@ -21,28 +21,35 @@ from jisrc.lasso.forecast import likely_support
 from jisrc.lasso.runs import HostRun
 from jisrc.lasso.solver import Solver
 
-# So many samples show whether a batch's codes fit in few slots.
-SCOUTS = 8
-# A float64 Gram matrix of this many atoms takes 134 MB.
-MOST_GRAM_ATOMS = 4096
+# This many pilot samples show whether a batch's codes fit in a small working set.
+PILOTS = 8
+# The capacities of the small working sets. The lesser is for codes that are forecast to have at
+# most SMALL_SUPPORT atoms.
+SMALL, USUAL, SMALL_SUPPORT = 48, 96, 25
+# A working set should hold its support times GROWTH, and MARGIN atoms more.
+GROWTH, MARGIN = 1.3, 16
+# A Gram matrix is made for at most this many atoms, which take 134 MB in float64, and only if there
+# is a sample for every ATOMS_PER_SAMPLE of them.
+MOST_GRAM_ATOMS, ATOMS_PER_SAMPLE = 4096, 32
 
 
 @pytree
 class Automatic(Solver):
-    """Right on every shape of problem. A step is a pivot or a round of ADMM."""
+    """A solver for every shape of problem. A step is a pivot or a round of ADMM."""
 
     def default_max_steps(self, atoms: int, features: int) -> int:
         return 5000 + 200 * min(atoms, features)
 
     def stages(self, atoms: int, features: int) -> list[Stage]:
-        most = most_slots(atoms, features)
-        last = Stage(ActiveSet(most))
+        most = full_capacity(atoms, features)
+        last, admm = Stage(ActiveSet(most)), admm_stage(atoms, features, CPU.lanes)
         if few_atoms(atoms, features):
-            return [admm_stage(atoms, features, CPU.lanes), last]
+            return [admm, last]
+        # A stage is left out if the last one, whose capacity is `most`, would cost little more.
         if most <= 128:
             return [last]
         middle = [Stage(ActiveSet(256))] if most > 384 else []
-        return [Stage(ActiveSet(96)), admm_stage(atoms, features, CPU.lanes), *middle, last]
+        return [Stage(ActiveSet(USUAL)), admm, *middle, last]
 
     def unrolled(self, atoms: int, features: int) -> SteppedEngine:
         return ADMM().unrolled(atoms, features)
@@ -50,18 +57,14 @@ class Automatic(Solver):
     def solve_on_host(self, run: HostRun) -> None:
         atoms, features = run.dictionary.atoms.shape
         rows, dtype = run.pending(), self.precision(run)
-        # The Gram matrix must be small, and there must be samples enough to pay for it.
-        worth_gram = atoms <= min(MOST_GRAM_ATOMS, 32 * len(rows)) and len(rows) >= SCOUTS
+        many, tall = len(rows) >= PILOTS, few_atoms(atoms, features)
+        worth_gram = many and atoms <= min(MOST_GRAM_ATOMS, ATOMS_PER_SAMPLE * len(rows))
         complete = worth_gram and run.make_complete()
         width = None if complete else run.gather_width()
-        pivoting, tall = Pivoting(run, width, complete), few_atoms(atoms, features)
+        pivoting = Pivoting(run, width, complete)
 
-        # On few atoms ADMM beats even a few slots, if its model has many entries to go by.
-        crowded = tall and len(rows) >= SCOUTS and (complete or (width or features) > 768)
-        if not crowded:
-            slots = 48 if likely_support(run.dictionary.atoms, run.problems) <= 25 else 96
-            crowded = not pivoting.try_few_slots(slots, rows, dtype)
-        if crowded:
+        admm_first = tall and many and (complete or (width or features) > hardware().admm_entries)
+        if admm_first or not pivoting.try_small_working_set(rows, dtype):
             gram = tall and complete and dtype == np.float32
             stage = admm_stage(atoms, features, len(rows), gram)
             run.apply(stage, run.pending(), np.float64 if gram else dtype)
@@ -73,70 +76,69 @@ class Automatic(Solver):
 
 
 class Pivoting:
-    """The active-set engine on one run, with the number of slots left open."""
+    """The active-set engine on one run, with the capacity of its working set left open."""
 
     def __init__(self, run: HostRun, width: int | None, complete: bool) -> None:
-        atoms, features = run.dictionary.atoms.shape
+        self.shape = atoms, features = run.dictionary.atoms.shape
         self.run, self.width, self.complete = run, width, complete
-        self.most = most_slots(atoms, width or features)
+        self.most = full_capacity(atoms, width or features)
 
-    def apply(self, slots: int, rows: np.ndarray, dtype: Any) -> None:
-        slots = min(slots, self.most)
-        # A Gram row is as long as the dictionary, so it pays only with many features a slot.
-        gram = self.complete and self.run.dictionary.atoms.shape[1] >= 6 * slots
-        engine = ActiveSet(slots, self.width, gram)
+    def apply(self, capacity: int, rows: np.ndarray, dtype: Any) -> None:
+        capacity = min(capacity, self.most)
+        gram = self.complete and self.shape[1] >= hardware().gram_features * capacity
         # Padded rows cost little here, so one size of chunk serves all batches of two or more.
-        most = 1 if len(self.run.problems.tol) == 1 else 32
-        size = (
-            chunk_size(2**30, max(self.run.dictionary.atoms.shape), most)
-            if hardware().sequential
-            else None
-        )
-        self.run.apply(Stage(engine), rows, np.float64 if gram else dtype, size)
+        chunk = 1 if len(self.run.problems.tol) == 1 else 32
+        stage = Stage(ActiveSet(capacity, self.width, gram))
+        self.run.apply(stage, rows, np.float64 if gram else dtype, chunk)
 
-    def try_few_slots(self, slots: int, rows: np.ndarray, dtype: Any) -> bool:
-        """Solve some of `rows`, and the rest too if most of those fitted. Says whether they did."""
-        scouts = rows[:: max(1, len(rows) // SCOUTS)][:SCOUTS] if slots < self.most else rows
-        self.apply(slots, scouts, dtype)
-        if slots < self.most and len(self.run.pending(scouts)) > len(scouts) / 2:
+    def try_small_working_set(self, rows: np.ndarray, dtype: Any) -> bool:
+        """Solve some pilot samples, and all `rows` if most of those fit. Says whether they did."""
+        support = likely_support(self.run.dictionary.atoms, self.run.problems)
+        capacity = SMALL if support <= SMALL_SUPPORT else USUAL
+        pilots = rows[:: max(1, len(rows) // PILOTS)][:PILOTS] if capacity < self.most else rows
+        self.apply(capacity, pilots, dtype)
+        if capacity < self.most and len(self.run.pending(pilots)) > len(pilots) / 2:
             return False
-        self.apply(slots, np.setdiff1d(rows, scouts, assume_unique=True), dtype)
+        self.apply(capacity, np.setdiff1d(rows, pilots, assume_unique=True), dtype)
         return True
 
     def finish(self, dtype: Any) -> None:
-        """Solve what is pending with ever more slots, in `dtype` and then in float64."""
+        """Solve what is pending in ever larger working sets, in `dtype` and then in float64."""
         support = self.run.progress.best.support
         for precision in dict.fromkeys([dtype, np.float64]):
-            rows, slots = self.run.pending(), 0
-            while len(rows) and slots < self.most:
-                slots = next_slots(max(slots + 1, 1.3 * np.median(support[rows]) + 16))
-                self.apply(slots, rows, precision)
+            rows, capacity = self.run.pending(), 0
+            while len(rows) and capacity < self.most:
+                needed = GROWTH * np.median(support[rows]) + MARGIN
+                capacity = next_capacity(max(capacity + 1, needed))
+                self.apply(capacity, rows, precision)
                 rows = self.run.pending(rows)
-                # The others were stopped by rounding. In the last precision, make sure of that.
-                full = slots // 2 if precision == np.float64 else slots - SPARE_CAPACITY
+                # Rows that left room were stopped by rounding. In float64, make sure of that.
+                full = capacity // 2 if precision == np.float64 else capacity - SPARE_CAPACITY
                 rows = rows[support[rows] > full]
 
 
-def most_slots(atoms: int, entries: int) -> int:
-    """Slots enough for any problem, since no optimum needs more atoms than observed entries."""
-    return min(atoms, entries + 16)
+def full_capacity(atoms: int, entries: int) -> int:
+    """A capacity that holds any optimum, since none needs more atoms than observed entries."""
+    return min(atoms, entries + MARGIN)
 
 
-def next_slots(least: float) -> int:
+def next_capacity(least: float) -> int:
     """The first of 96, 192, 288, 384, 576, 864, … that reaches `least`. Each compiles anew."""
-    slots = 96
-    while slots < least:
-        slots += 96 if slots < 384 else slots // 2
-    return slots
+    capacity = USUAL
+    while capacity < least:
+        capacity += USUAL if capacity < 4 * USUAL else capacity // 2
+    return capacity
 
 
 def admm_stage(atoms: int, features: int, count: int, complete: bool = False) -> Stage:
     """ADMM on `count` samples, which hands each over when pivoting would finish it sooner."""
-    idle = max(1, CPU.lanes / 2 / count)
+    # A step costs more for each sample if there are too few to fill the lanes.
+    costs, idle = hardware(), max(1, CPU.lanes / 2 / count)
     if few_atoms(atoms, features):
-        return Stage(GramADMM(complete=complete), np.full(atoms + 1, 20 / idle, np.float32))
-    # Costs in floating-point operations at the GEMM rate. Pivots run at a tenth of it.
-    engine, slots = GraphADMM(), 1.3 * np.minimum(np.arange(atoms + 1), features) + 16
+        patience = np.full(atoms + 1, costs.pivoting_steps / idle, np.float32)
+        return Stage(GramADMM(complete=complete), patience)
+    engine, capacity = GraphADMM(), GROWTH * np.minimum(np.arange(atoms + 1), features) + MARGIN
     step = 2 * engine.inner_steps * features * (2 * atoms + features)
-    pivoting = 2e7 + 6 * slots**3 + 2 * slots**2 * features
+    pivoting = costs.pivoting_overhead + costs.pivoting_factor * capacity**3
+    pivoting += 2 * capacity**2 * features
     return Stage(engine, np.minimum(pivoting / (step * idle), 1e3).astype(np.float32))

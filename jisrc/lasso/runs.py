@@ -10,9 +10,10 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array
-from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks
+from jisrc.core.batching import absorbing_vmap, chunk_size, for_each_chunk, map_chunks, most_rows
 from jisrc.core.compilation import compiled
 from jisrc.core.gathering import EIGHTHS, gather_width
+from jisrc.core.hardware import hardware
 from jisrc.core.observed import Observed
 from jisrc.core.settings import varying
 from jisrc.lasso.dictionary import Dictionary
@@ -67,16 +68,18 @@ class HostRun:
 
     def gather_width(self, eighths: Sequence[int] = EIGHTHS) -> int | None:
         """How many entries hold any sample's observed ones; None if gathering would not pay."""
-        large = self.dictionary.atoms.size >= 2**17
+        large = self.dictionary.atoms.size >= hardware().gather_numbers
         return gather_width(self.problems.sample.mask, eighths) if large else None
 
-    def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, size: int | None = None) -> None:
-        """Let a stage work on `rows` in `dtype`, in chunks of `size` rows."""
+    def apply(self, stage: Stage, rows: np.ndarray, dtype: Any, chunk: int | None = None) -> None:
+        """Let a stage work on `rows` in `dtype`. A CPU takes `chunk` rows at a time, if given."""
         if not len(rows):
             return
         atoms = self.dictionary.on_device(dtype)
         derived = self.dictionary.derived(stage.engine.derive, dtype)
-        size = size or chunk_size(len(rows), max(atoms.shape))
+        size = chunk_size(len(rows), max(atoms.shape))
+        if chunk and hardware().sequential:
+            size = most_rows(max(atoms.shape), chunk)
 
         def store(part: np.ndarray, improved: Progress) -> None:
             for whole, new in zip(*map(jax.tree.leaves, (self.progress, improved)), strict=True):

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array, Scalar, check_count, check_number
-from jisrc.core.batching import chunk_size, for_each_chunk
+from jisrc.core.batching import chunk_size, for_each_chunk, most_rows
 from jisrc.core.checkpoint import Checkpoint
 from jisrc.core.compilation import compiled, eagerly
 from jisrc.core.linalg import norm, safe_ratio
@@ -126,7 +126,7 @@ def sweep(
 
     # A unit of work is one repeat with as many p as fit in a chunk.
     numbers = test.shape[1] * max(train.shape[1], rows.shape[1])
-    groups = -(-len(fractions) // chunk_size(2**30, numbers))
+    groups = -(-len(fractions) // most_rows(numbers))
     grouped = np.resize(fractions, (groups, -(-len(fractions) // groups)))
     seeds = generator.integers(2**31, size=repeats, dtype=np.int32)
     units = [np.repeat(part, groups, axis=0) for part in (train, test, seeds)]

@@ -53,7 +53,8 @@ class State(NamedTuple):
     response: Array  # the masked Gram matrix times that move
     curvature: Array  # the model's Gram matrix is curvature × cosines
     floor: Array
-    view: GramView | None  # for complete samples, whose steps then never touch the features
+    # A complete sample's products with the atoms and with itself, which stand in for its features.
+    products: tuple[Array, Array] | None
 
 
 def derive_gram(atoms: Array) -> Gram:
@@ -92,7 +93,7 @@ class GramADMM(SteppedEngine):
     def derive(self) -> Callable[[Array], Gram]:  # type: ignore[override]
         return derive_gram if self.complete else derive_gram_and_columns
 
-    def defaults(self) -> dict[str, Array]:
+    def defaults(self) -> dict[str, Scalar]:
         relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
         return {"relaxation": relaxation, "curvature": self.curvature, "shrinkage": self.shrinkage}
 
@@ -126,9 +127,9 @@ class GramADMM(SteppedEngine):
         multiple = 0.0 if self.complete else mean @ sample.values / (mean @ mean + 1e-3 * fraction)
         anchor = zero + multiple / len(codes)
         products = gram.scales * matvec(shared.atoms, sample.values - multiple * mean)
-        view = GramView(None, products, sample.values @ sample.values) if self.complete else None
+        own = (products, sample.values @ sample.values) if self.complete else None
         return State(
-            unsolved(codes), zero, zero, anchor, products, zero, zero, fraction, floor, view
+            unsolved(codes), zero, zero, anchor, products, zero, zero, fraction, floor, own
         )
 
     def step(self, shared: Shared, problem: Problem, state: State) -> State:
@@ -136,11 +137,13 @@ class GramADMM(SteppedEngine):
         model = state._replace(curvature=self.curvature * state.curvature)
         penalty, relaxations = self.shrinkage * problem.penalty, self.defaults()["relaxation"]
         codes, subgradient = solve_model(shared, penalty, model, relaxations)
-        if state.view is None:
+        if state.products is None:
+            assert gram.columns is not None
             residual = residual_of(gram.columns, problem.sample, codes * gram.scales)
             misfit, at_codes = residual @ residual, gram.scales * matvec(shared.atoms, residual)
         else:
-            _, misfit, at_codes = state.view.residual(codes, gram.cosines, slice(None))
+            view = GramView(gram.cosines, *state.products)
+            _, misfit, at_codes = view.residual(codes, gram.cosines, slice(None))
         state = move_anchor(state._replace(codes=codes, subgradient=subgradient), at_codes)
 
         # The anchor's residual is the better dual point, except when the codes are already exact.

@@ -61,7 +61,7 @@ class GraphADMM(SteppedEngine):
 
     derive = staticmethod(derive_projector)
 
-    def defaults(self) -> dict[str, Array]:
+    def defaults(self) -> dict[str, Scalar]:
         relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
         return {"relaxation": relaxation, "shrinkage": self.shrinkage}
 

@@ -18,9 +18,7 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array
-from jisrc.core.batching import chunk_size
 from jisrc.core.compilation import pytree, static
-from jisrc.core.hardware import hardware
 from jisrc.core.linalg import positive_inverse
 from jisrc.core.loops import count_up, iterate, select
 from jisrc.lasso.engine import DirectEngine, Progress, Stage
@@ -90,9 +88,8 @@ class InteriorPoint(DirectEngine, Solver):
 
     def solve_on_host(self, run: HostRun) -> None:
         shape, width = run.dictionary.atoms.shape, run.gather_width(eighths=(1, 3, 6))
-        size = chunk_size(2**30, max(shape), 4) if hardware().sequential else None
         for capacity in [*(each for each in CAPACITIES if 3 * each <= shape[0]), None]:
-            run.apply(Stage(InteriorPoint(capacity, width)), run.pending(), np.float64, size)
+            run.apply(Stage(InteriorPoint(capacity, width)), run.pending(), np.float64, chunk=4)
 
     def numbers(self, atoms: int, features: int) -> int:
         return atoms * features // 4
