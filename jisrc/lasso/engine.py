@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array, Scalar
+from jisrc.core.arrays import Array
 from jisrc.core.batching import most_rows
 from jisrc.core.hardware import hardware
 from jisrc.core.loops import iterate_batch, repeat, select
@@ -106,7 +106,7 @@ class SteppedEngine(Engine):
         """The certified answer of a state."""
         return state.estimate
 
-    def defaults(self) -> dict[str, Scalar]:
+    def defaults(self) -> dict[str, Any]:
         """The settings besides ρ that a schedule can give this engine, as they are for one step."""
         return {}
 

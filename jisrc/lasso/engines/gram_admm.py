@@ -1,7 +1,7 @@
 """ADMM for few atoms and many features: one Gram matrix stands in for every mask's own."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -93,7 +93,7 @@ class GramADMM(SteppedEngine):
     def derive(self) -> Callable[[Array], Gram]:  # type: ignore[override]
         return derive_gram if self.complete else derive_gram_and_columns
 
-    def defaults(self) -> dict[str, Scalar]:
+    def defaults(self) -> dict[str, Any]:
         relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
         return {"relaxation": relaxation, "curvature": self.curvature, "shrinkage": self.shrinkage}
 

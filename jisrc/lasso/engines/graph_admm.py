@@ -1,6 +1,6 @@
 """ADMM for many atoms: the mask gets a block of its own, so that no inverse depends on it."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 
@@ -61,7 +61,7 @@ class GraphADMM(SteppedEngine):
 
     derive = staticmethod(derive_projector)
 
-    def defaults(self) -> dict[str, Scalar]:
+    def defaults(self) -> dict[str, Any]:
         relaxation = jnp.broadcast_to(self.relaxation, self.inner_steps)
         return {"relaxation": relaxation, "shrinkage": self.shrinkage}
 
