@@ -14,10 +14,7 @@ from jisrc.core.linalg import row_norms, safe_ratio
 
 
 class QR(NamedTuple):
-    """`basis` has orthonormal rows and equals `mixing @ atoms`, so `mixing` is the inverse of R.
-
-    An empty place has zeros in both.
-    """
+    """`basis` has orthonormal rows and equals `mixing @ atoms`. An empty place is zero in both."""
 
     basis: jax.Array  # (capacity, features)
     mixing: jax.Array  # (capacity, capacity)
