@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 from sklearn.base import clone
-from sklearn.datasets import load_wine
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics.pairwise import rbf_kernel
 
@@ -46,8 +45,7 @@ def test_each_batch_of_nmf_counts_as_a_step():
 
 
 def test_nystroem_fills_a_row_alike_in_fit_and_in_transform():
-    rows = load_wine().data
-    holed = np.where(plant(rows.shape)[1], (rows - rows.mean(axis=0)) / rows.std(axis=0), np.nan)
+    holed = HOLED + 0.3 * np.random.default_rng(1).normal(size=LARGE)
     model = Nystroem(n_components=20).fit(holed)
     features = model.transform(holed[model.component_indices_])
     # Nyström's approximation is exact at the landmarks, and only there.

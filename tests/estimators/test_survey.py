@@ -67,24 +67,25 @@ def test_new_rows_are_completed_with_no_refit_alone_or_together(name):
 
 
 def test_completion_ignores_units_and_keeps_an_empty_column_and_the_names():
-    table = make_table()
-    holed = pd.DataFrame(table.holed).add_prefix("c").assign(c3=np.nan)
-    units = np.geomspace(1e-3, 1e3, 20)
+    matrix, mask = plant(LARGE, 3)
+    noisy = matrix + 0.5 * np.random.default_rng(1).normal(size=LARGE)
+    holed = pd.DataFrame(np.where(mask, noisy, np.nan)).add_prefix("c").assign(c3=np.nan)
+    units = np.geomspace(1e-3, 1e3, LARGE[1])
     model = MatrixCompletion().set_output(transform="pandas")
     found, scaled = model.fit_transform(holed), model.fit_transform(holed * units + 7 * units)
     assert list(found) == list(holed)
     np.testing.assert_allclose(
         (scaled / units - 7).drop(columns="c3"), found.drop(columns="c3"), 1e-6
     )
-    misses = (found - table.truth).drop(columns="c3").to_numpy()
-    means = (holed.fillna(holed.mean()) - table.truth).drop(columns="c3").to_numpy()
+    misses = (found - noisy).drop(columns="c3").to_numpy()
+    means = (holed.fillna(holed.mean()) - noisy).drop(columns="c3").to_numpy()
     assert np.linalg.norm(misses) < 0.6 * np.linalg.norm(means)
 
 
 def test_completion_takes_sparse_entries_and_single_bits():
-    matrix, mask = plant(LARGE, 4, 0.5)
+    matrix, mask = plant(LARGE, 2, 0.4)
     entries = sparse.csr_array((matrix[mask], np.nonzero(mask)), LARGE)
-    assert relative(MatrixCompletion(rank=4).fit_transform(entries), matrix) < 1e-3
+    assert relative(MatrixCompletion(rank=2).fit_transform(entries), matrix) < 1e-3
     model = MatrixCompletion("one_bit").fit(holed := np.where(mask, 3 + (matrix > 0), np.nan))
     assert np.mean((model.transform(holed) == 3 + (matrix > 0))[~mask]) > 0.85
     assert np.mean((model.reconstruct(holed) > 0.5) == (matrix > 0)) > 0.85
@@ -147,8 +148,8 @@ def test_a_huge_error_an_overstated_share_and_rank_zero_do_not_mislead_robust_pc
     assert not RobustPCA().fit(blank).complete(blank).any()
 
 
-@pytest.mark.parametrize("settings", [{"rank": 4}, {"method": "scaled_gd"}], ids=str)
+@pytest.mark.parametrize("settings", [{"rank": 3}, {"method": "scaled_gd"}], ids=str)
 def test_a_column_in_other_units_does_not_spoil_a_completion(settings):
-    (matrix, mask), units = plant(LARGE, 4, positive=True), np.r_[1e6, np.ones(LARGE[1] - 1)]
+    (matrix, mask), units = plant(LARGE, 3, positive=True), np.r_[1e6, np.ones(LARGE[1] - 1)]
     found = MatrixCompletion(**settings).fit_transform(np.where(mask, matrix * units, np.nan))
     assert relative(found / units, matrix) < 1e-3

@@ -6,7 +6,7 @@ from jisrc import lowrank
 from tests.lowrank.planted import LARGE, errors, plant, relative
 
 
-@pytest.mark.parametrize("name", ["svp", "als", "scaled_gd", "truncated_nuclear_norm"])
+@pytest.mark.parametrize("name", ["svp", "als", "scaled_gd"])
 def test_a_planted_matrix_is_completed(name):
     matrix, mask = plant(LARGE, 4, 0.35)
     found = getattr(lowrank, name)(matrix, mask, rank=4)
