@@ -25,6 +25,6 @@ def run_separate(
     session.begin("Separating")
     model = RobustPCA(scale=False, tol=TOL).fit(values)
     session.begin("Writing")
-    source.write_all(out / "background", model.low_rank_)
+    source.write_all(out / "background", np.asarray(model.low_rank_))
     source.write_all(out / "foreground", np.abs(model.sparse_))
     session.tell(f"{len(values):,} frames. Wrote {out / 'background'} and {out / 'foreground'}")
