@@ -66,9 +66,9 @@ class ADMM(Solver):
         if self.rho is not None:
             check_number("rho", self.rho)
 
-    def carry_out(self, run: HostRun, first: Stage) -> None:
+    def solve_on_host(self, run: HostRun, stages: list[Stage]) -> None:
         """Start again in float64 where float32 could not close the gap in good time."""
-        if self.precision(run) == np.float32:
+        if run.dtype == np.float32:
             patience = np.full(len(run.dictionary.atoms) + 1, FLOAT32_STEPS, np.float32)
-            run.apply(first._replace(patience=patience), run.pending(), np.float32)
-        run.apply(first, run.pending(), np.float64)
+            run.apply(stages[0]._replace(patience=patience), run.pending(), np.float32)
+        run.apply(stages[0], run.pending(), np.float64)

@@ -13,9 +13,8 @@ from jisrc.core.arrays import Array, Scalar, check_number, is_traced
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import matvec, row_norms
 from jisrc.core.proximal import soft_threshold
-from jisrc.lasso.engine import Stage, SteppedEngine
+from jisrc.lasso.engine import SteppedEngine
 from jisrc.lasso.problem import Estimate, Problem, assess, unsolved
-from jisrc.lasso.runs import HostRun
 from jisrc.lasso.solver import Solver
 
 
@@ -88,10 +87,7 @@ class _Published(Solver, SteppedEngine):
 
     derive = staticmethod(derive_spectrum)
 
-    def stages(self, atoms: int, features: int) -> list[Stage]:
-        return [Stage(self)]
-
-    def precision(self, run: HostRun) -> Any:
+    def precision(self, atoms: Array, problems: Problem) -> Any:
         return np.float64
 
 

@@ -40,15 +40,15 @@ def robust_loss(loss: str, delta: Array) -> Robust | None:
     return {"huber": Robust(delta, ones), "absolute": Robust(ones / 2, 0 * ones)}.get(loss)
 
 
-def pull(loss: Robust, residual: Array) -> Array:
-    """The θ at which each entry's cost is reached."""
+def gradient(loss: Robust, residual: Array) -> Array:
+    """The derivative of each entry's cost, which is the θ at which that cost is reached."""
     inner = jnp.abs(residual) < loss.slope * loss.curvature
     return jnp.where(inner, safe_ratio(residual, loss.curvature), loss.slope * jnp.sign(residual))
 
 
 def cost(loss: Robust, residual: Array) -> Array:
     """Each entry's part of the objective."""
-    best = pull(loss, residual)
+    best = gradient(loss, residual)
     return best * (residual - loss.curvature * best / 2)
 
 
@@ -62,7 +62,9 @@ def certifier(columns: Array, problem: Problem) -> Callable[[Array, Array], Esti
     spacing = jnp.maximum(problem.rounding, jnp.finfo(columns.dtype).eps)
     rounding = spacing / 2 * jnp.abs(columns).max(axis=1)
     # The zero code's own θ, scaled to be feasible, gives a positive floor.
-    feasible = safe_ratio(penalty, row_norms(pull(loss, values)) * row_norms(columns.T).max(), 1)
+    feasible = safe_ratio(
+        penalty, row_norms(gradient(loss, values)) * row_norms(columns.T).max(), 1
+    )
     floor = jnp.where(values.any(), jnp.minimum(feasible, 1) * cost(loss, values).sum(), jnp.inf)
 
     def certify(codes: Array, theta: Array) -> Estimate:
@@ -71,7 +73,7 @@ def certifier(columns: Array, problem: Problem) -> Callable[[Array, Array], Esti
         scale = penalty / jnp.maximum(jnp.abs(correlations).max(), penalty)
         # Unlike a square, these losses feel the rounding of a small residual in the first order.
         residuals = residual + jnp.array([[1], [-1]]) * total * rounding
-        best = pull(loss, residuals)
+        best = gradient(loss, residuals)
         apart = (best - scale * theta) * (residuals - loss.curvature * (best + scale * theta) / 2)
         excess = apart.max(axis=0).sum()
         excess += (penalty * jnp.abs(codes) - scale * correlations * codes).sum()

@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.compilation import pytree
 from jisrc.core.hardware import CPU, hardware
-from jisrc.lasso.admm import ADMM, few_atoms
-from jisrc.lasso.engine import Stage, SteppedEngine
+from jisrc.lasso.admm import few_atoms
+from jisrc.lasso.engine import Stage
 from jisrc.lasso.engines.active_set import SPARE_CAPACITY, ActiveSet
 from jisrc.lasso.engines.gram_admm import GramADMM
 from jisrc.lasso.engines.graph_admm import GraphADMM
@@ -51,12 +52,20 @@ class Automatic(Solver):
         middle = [Stage(ActiveSet(256))] if most > 384 else []
         return [Stage(ActiveSet(USUAL)), admm, *middle, last]
 
-    def unrolled(self, atoms: int, features: int) -> SteppedEngine:
-        return ADMM().unrolled(atoms, features)
+    def scheduled_stages(
+        self, atoms: int, features: int, settings: dict[str, Array]
+    ) -> list[Stage]:
+        stages = self.stages(atoms, features)
+        admm = admm_stage(atoms, features, CPU.lanes)._replace(opening=settings)
+        # The schedule comes first, in place of all stages up to ADMM's.
+        return [admm, *(stages[2:] or stages[-1:])]
 
-    def solve_on_host(self, run: HostRun) -> None:
+    def solve_on_host(self, run: HostRun, stages: list[Stage]) -> None:
+        if stages[0].opening is not None:
+            run.apply(stages[0], run.pending(), run.dtype)
+            return Pivoting(run, run.gather_width(), False).finish()
         atoms, features = run.dictionary.atoms.shape
-        rows, dtype = run.pending(), self.precision(run)
+        rows, dtype = run.pending(), run.dtype
         many, tall = len(rows) >= PILOTS, few_atoms(atoms, features)
         worth_gram = many and atoms <= min(MOST_GRAM_ATOMS, ATOMS_PER_SAMPLE * len(rows))
         complete = worth_gram and run.make_complete()
@@ -64,15 +73,11 @@ class Automatic(Solver):
         pivoting = Pivoting(run, width, complete)
 
         admm_first = tall and many and (complete or (width or features) > hardware().admm_entries)
-        if admm_first or not pivoting.try_small_working_set(rows, dtype):
+        if admm_first or not pivoting.try_small_working_set(rows):
             gram = tall and complete and dtype == np.float32
             stage = admm_stage(atoms, features, len(rows), gram)
             run.apply(stage, run.pending(), np.float64 if gram else dtype)
-        pivoting.finish(dtype)
-
-    def carry_out(self, run: HostRun, first: Stage) -> None:
-        super().carry_out(run, first)
-        Pivoting(run, run.gather_width(), False).finish(self.precision(run))
+        pivoting.finish()
 
 
 class Pivoting:
@@ -91,21 +96,21 @@ class Pivoting:
         stage = Stage(ActiveSet(capacity, self.width, gram))
         self.run.apply(stage, rows, np.float64 if gram else dtype, chunk)
 
-    def try_small_working_set(self, rows: np.ndarray, dtype: Any) -> bool:
+    def try_small_working_set(self, rows: np.ndarray) -> bool:
         """Solve some pilot samples, and all `rows` if most of those fit. Says whether they did."""
         support = likely_support(self.run.dictionary.atoms, self.run.problems)
         capacity = SMALL if support <= SMALL_SUPPORT else USUAL
         pilots = rows[:: max(1, len(rows) // PILOTS)][:PILOTS] if capacity < self.most else rows
-        self.apply(capacity, pilots, dtype)
+        self.apply(capacity, pilots, self.run.dtype)
         if capacity < self.most and len(self.run.pending(pilots)) > len(pilots) / 2:
             return False
-        self.apply(capacity, np.setdiff1d(rows, pilots, assume_unique=True), dtype)
+        self.apply(capacity, np.setdiff1d(rows, pilots, assume_unique=True), self.run.dtype)
         return True
 
-    def finish(self, dtype: Any) -> None:
-        """Solve what is pending in ever larger working sets, in `dtype` and then in float64."""
+    def finish(self) -> None:
+        """Solve what is pending in ever larger working sets, and then in float64."""
         support = self.run.progress.best.support
-        for precision in dict.fromkeys([dtype, np.float64]):
+        for precision in dict.fromkeys([self.run.dtype, np.float64]):
             rows, capacity = self.run.pending(), 0
             while len(rows) and capacity < self.most:
                 needed = GROWTH * np.median(support[rows]) + MARGIN

@@ -29,30 +29,25 @@ _improve = compiled(_improve_rows)
 
 
 class HostRun:
-    """Concrete problems, and the progress on them that each engine adds to in place."""
+    """Concrete problems, and the progress on them that each engine adds to in place.
 
-    def __init__(self, dictionary: Dictionary, problems: Problem) -> None:
-        self.dictionary, self.problems = dictionary, problems
-        values = problems.sample.values
-        count = len(values)
-        codes = np.zeros((count, len(dictionary.atoms)), values.dtype)
-        best = Estimate(
-            codes, np.full(count, np.inf), np.full(count, np.inf), np.zeros(count, np.int32)
-        )
-        self.progress = Progress(best, np.zeros(count, np.int32))
+    `dtype` is the precision in which work begins. If it is float64 so are the codes, since rounding
+    them could cost more than the tolerance.
+    """
+
+    def __init__(self, dictionary: Dictionary, problems: Problem, dtype: Any) -> None:
+        if dtype == np.float64:
+            problems = problems._replace(rounding=np.full(len(problems.tol), np.finfo(float).eps))
+        self.dictionary, self.problems, self.dtype = dictionary, problems, dtype
+        count, kind = len(problems.tol), np.result_type(problems.sample.values, dtype)
+        codes, zeros = np.zeros((count, len(dictionary.atoms)), kind), np.zeros(count, np.int32)
+        best = Estimate(codes, zeros + np.inf, zeros + np.inf, zeros.copy())
+        self.progress = Progress(best, zeros)
 
     def pending(self, among: np.ndarray | None = None) -> np.ndarray:
         """The rows that still need work."""
         flags = pending(self.problems, self.progress)
         return np.flatnonzero(flags) if among is None else among[flags[among]]
-
-    def widen(self) -> None:
-        """Answer in float64, where rounding the codes could cost more than the tolerance."""
-        best = self.progress.best
-        self.progress = self.progress._replace(
-            best=best._replace(codes=best.codes.astype(float, copy=False))
-        )
-        self.problems.rounding[:] = np.finfo(float).eps
 
     def make_complete(self) -> bool:
         """Say whether all masks are equal, and if so blank those features of the atoms instead."""

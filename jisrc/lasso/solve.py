@@ -23,7 +23,6 @@ from jisrc.core.settings import default_settings
 from jisrc.lasso.derivative import run_differentiable
 from jisrc.lasso.dictionary import Dictionary, prepare
 from jisrc.lasso.engines.interior_point import InteriorPoint
-from jisrc.lasso.opening import Opened
 from jisrc.lasso.parameters import documented
 from jisrc.lasso.problem import Problem
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss, default_delta, robust_loss
@@ -113,22 +112,22 @@ def solve(
     if loss != "squared" and (solver is not None or schedule is not None):
         raise ValueError(f"the loss {loss!r} has its own solver; leave out solver and schedule")
     solver = choose_solver(solver) if loss == "squared" else InteriorPoint()
+    shape, scheduled = (len(dictionary.atoms), dictionary.atoms.shape[1]), 0
+    stages = solver.stages(*shape)
     if schedule is not None:
-        solver = Opened(solver, read_schedule(schedule))
+        stages, scheduled = solver.scheduled_stages(*shape, read_schedule(schedule)), schedule.steps
     if max_steps is None:
-        max_steps = solver.default_max_steps(*dictionary.atoms.shape)
+        max_steps = solver.default_max_steps(*shape) + scheduled
     tau = DEFAULT_TAUS[loss] if tau is None else tau
     problems = pose(dictionary, observed, tau, tol, max_steps, loss, delta)
     solver.check(problems)
-    if is_traced(dictionary, problems, solver):
-        atoms, problems = on_device(dictionary, problems)
-        codes, gap, steps = run_differentiable(solver.stages(*atoms.shape), atoms, problems)
+    if is_traced(dictionary, problems, stages):
+        codes, gap, steps = run_differentiable(stages, *on_device(dictionary, problems))
     else:
-        run = HostRun(dictionary, problems)
+        dtype = solver.precision(dictionary.atoms, problems) if len(problems.tol) else np.float32
+        run = HostRun(dictionary, problems, dtype)
         if len(problems.tol):
-            if solver.precision(run) == np.float64:
-                run.widen()
-            solver.solve_on_host(run)
+            solver.solve_on_host(run, stages)
         (codes, _, gap, _), steps = run.progress
     return present(dictionary.atoms, observed, problems, codes, gap, steps)
 

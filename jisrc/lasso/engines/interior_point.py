@@ -24,7 +24,7 @@ from jisrc.core.loops import count_up, iterate, select
 from jisrc.lasso.engine import DirectEngine, Progress, Stage
 from jisrc.lasso.engines.active_set import magnitudes
 from jisrc.lasso.problem import Estimate, Problem, unsolved
-from jisrc.lasso.robust import certifier, cost, pull
+from jisrc.lasso.robust import certifier, cost, gradient
 from jisrc.lasso.runs import HostRun
 from jisrc.lasso.solver import Solver
 from jisrc.lasso.views import gather
@@ -77,16 +77,13 @@ class InteriorPoint(DirectEngine, Solver):
 
     derive = staticmethod(jnp.transpose)
 
-    def stages(self, atoms: int, features: int) -> list[Stage]:
-        return [Stage(self)]
-
     def default_max_steps(self, atoms: int, features: int) -> int:
         return 1000
 
-    def precision(self, run: HostRun) -> Any:
+    def precision(self, atoms: Array, problems: Problem) -> Any:
         return np.float64
 
-    def solve_on_host(self, run: HostRun) -> None:
+    def solve_on_host(self, run: HostRun, stages: list[Stage]) -> None:
         shape, width = run.dictionary.atoms.shape, run.gather_width(eighths=(1, 3, 6))
         for capacity in [*(each for each in CAPACITIES if 3 * each <= shape[0]), None]:
             run.apply(Stage(InteriorPoint(capacity, width)), run.pending(), np.float64, chunk=4)
@@ -126,7 +123,7 @@ def solve_working_sets(columns: Array, problem: Problem, init: Array, capacity: 
         running &= found.support < MAX_FILL * capacity
         return Round(progress, estimate.codes, theta, running)
 
-    theta = pull(problem.robust, problem.sample.values - columns @ init)
+    theta = gradient(problem.robust, problem.sample.values - columns @ init)
     start = Round(Progress(unsolved(init), jnp.int32(0)), init, theta, jnp.bool_(True))
     return iterate(one_round, start, lambda state: state.running, MAX_ROUNDS)[0].progress
 
