@@ -8,14 +8,16 @@ plugins:
         python:
           options:
             force_inspection: true
+            extensions: [mkdocs_extension.py]
             docstring_style: numpy
             show_source: false
             show_root_heading: true
+            separate_signature: true
             show_bases: false
             heading_level: 3
             merge_init_into_class: true
             inherited_members: true
-            filters: ["!^_"]
+            filters: ["!^_", "!^tree_"]
             docstring_options: {warn_unknown_params: false, warn_missing_types: false}
 nav:
   - Getting started: index.md

@@ -1,20 +1,16 @@
 """The examples in the README, the docs and the docstrings run."""
 
-import doctest
-import importlib
 import re
-from pathlib import Path
 
-import numpy as np
 import pytest
 
-ROOT = Path(__file__).parent.parent
+from tests.examples import OTHER_MODULES, ROOT, check_examples
+
 PAGES = [
     page
     for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
     if "```python" in page.read_text("utf-8")
 ]
-MODULES = [path for path in sorted(ROOT.glob("jisrc/**/*.py")) if ">>>" in path.read_text("utf-8")]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -24,9 +20,6 @@ def test_a_pages_examples_run_in_order(page):
         exec(compile(block, str(page), "exec"), names)
 
 
-@pytest.mark.parametrize("path", MODULES, ids=lambda path: path.name)
-def test_docstring_examples(path):
-    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts))
-    results = doctest.testmod(module, extraglobs={"np": np})
-    assert results.attempted
-    assert not results.failed
+@pytest.mark.parametrize("module", OTHER_MODULES)
+def test_docstring_examples(module):
+    check_examples(module)

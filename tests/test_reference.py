@@ -10,7 +10,11 @@ import pytest
 
 import jisrc
 
-NAMES = re.findall(r"::: (\S+)", (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8"))
+PAGE = (Path(__file__).parent.parent / "docs/api.md").read_text("utf-8")
+# A function that has its module's name is listed by its full path, with its public name as heading.
+NAMES = [
+    heading or path for path, heading in re.findall(r"::: (\S+)(?:\n.*heading: ([\w.]+))?", PAGE)
+]
 # These do plumbing, and no paper describes them.
 UNPUBLISHED = {"prepare", "sharded", "stream", "save", "load", "migrate", "hold_out"}
 # Users get these from a call, and do not make them.

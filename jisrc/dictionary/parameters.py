@@ -26,4 +26,3 @@ documented = SharedText(
     array([1., 1., 1.])
     """,
 )
-__test__ = {"problem": documented.texts["problem"]}

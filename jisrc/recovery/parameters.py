@@ -112,4 +112,3 @@ documented = SharedText(
     (array([ 4,  5, 10, 11]), array([ 2., -1.,  1.,  3.]))
     """,
 )
-__test__ = {"problem": documented.texts["problem"]}

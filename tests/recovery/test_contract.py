@@ -1,10 +1,8 @@
 """What every recovery method promises. A new one is tested as soon as `METHODS` names it."""
 
-import doctest
 import functools
 import inspect
 import pickle
-import sys
 
 import jax
 import numpy as np
@@ -12,6 +10,7 @@ import pytest
 
 from jisrc import recovery
 from jisrc.recovery import METHODS
+from tests.examples import RECOVERY_MODULES, check_examples
 from tests.recovery.planted import SPARSITY, plant
 
 
@@ -62,12 +61,10 @@ def test_the_criterion_is_the_documented_one(method):
     assert f'- "{found.criterion}":' in recovery.Recovery.__doc__
 
 
-@pytest.mark.parametrize("module", sorted({method.__module__ for method in METHODS.values()}))
+@pytest.mark.parametrize("module", RECOVERY_MODULES)
 def test_the_docstring_examples(module):
     """They have the planted problems' shape, so here they compile nothing."""
-    results = doctest.testmod(sys.modules[module], extraglobs={"np": np})
-    assert results.attempted
-    assert not results.failed
+    check_examples(module)
 
 
 @pytest.mark.parametrize("name", ["cosamp", "irls"])
