@@ -1,1 +1,1 @@
-"""Data in and out."""
+"""Read users' tables and images, and write them again with their holes filled."""

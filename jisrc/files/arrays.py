@@ -1,6 +1,6 @@
 """NumPy's .npy and .npz files, and MATLAB's .mat."""
 
-import shutil
+import io
 import zipfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -10,17 +10,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jisrc.core.atomic import replacing
 from jisrc.files.matlab import read_variables, replace_variable
-from jisrc.files.table import Chunk, Patch, Table, check_bytes, numbered, unreadable, within_range
+from jisrc.files.table import Chunk, Table, check_bytes, numbered, unreadable, within_range
 from jisrc.files.workbooks import unpacked_size
 
-# The usual names for the rows, each with that for their labels.
+# The usual names of the array of samples, each with the name of the array of their labels.
 NAMES = {"x": "y", "fea": "gnd"}
 
 
 class Arrays(Table):
-    """Each sample is flattened. The labels, if there are any, make the last column."""
+    """An array as a table, with each sample flattened to a row and any labels in a last column."""
 
     named = False
 
@@ -43,68 +42,55 @@ class Arrays(Table):
                 f"{path} must hold rows of real numbers, but has {rows.dtype} {rows.shape}"
             )
         self.names = numbered(rows[0].size) + ([self.label] if self.label else [])
-        if self.label and self.arrays[self.label].size != len(rows):
-            raise ValueError(
-                f"{path} has {len(rows)} rows, but {self.arrays[self.label].size} labels"
-            )
+        if self.label and (count := self.arrays[self.label].size) != len(rows):
+            raise ValueError(f"{path} has {len(rows)} rows, but {count} labels")
 
     def chunks(self) -> Iterator[Chunk]:
         for start in range(0, len(self.rows), self.chunk_rows):
-            rows = self.rows[start : start + self.chunk_rows]
-            end = start + len(rows)
-            cells = pd.DataFrame(
-                rows.reshape(len(rows), -1).astype(float), range(start + 1, end + 1)
-            )
+            end = min(start + self.chunk_rows, len(self.rows))
+            flat = self.rows[start:end].reshape(end - start, -1)
+            cells = pd.DataFrame(flat.astype(float), range(start + 1, end + 1))
             if self.label:
                 labels = self.arrays[self.label].ravel()[start:end]
                 cells[cells.shape[1]] = [np.ravel(label)[0].item() for label in labels]
             yield Chunk(cells, end / len(self.rows))
 
-    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
-        def filled() -> Iterator[np.ndarray]:
-            for chunk, columns, values in patches:
-                rows = np.array(
-                    self.rows[chunk.cells.index[0] - 1 : chunk.cells.index[-1]], order="C"
-                )
-                flat, (samples, places) = rows.reshape(len(rows), -1), np.nonzero(~np.isnan(values))
-                if len(samples):
-                    flat[samples, np.array(columns)[places]] = within_range(
-                        values[samples, places], rows.dtype
-                    )
-                yield rows
+    def patched(self, patch: pd.DataFrame) -> np.ndarray:
+        """A copy of the samples that the patch covers, with its values in the array's own type."""
+        rows, values = np.ascontiguousarray(self.rows[patch.index - 1]), patch.to_numpy()
+        samples, places = np.nonzero(~np.isnan(values))
+        if len(samples):
+            new = within_range(values[samples, places], rows.dtype)
+            rows.reshape(len(rows), -1)[samples, patch.columns[places]] = new
+        return rows
 
-        with replacing(out) as file:
-            if self.outputs == (".npy",):
-                header = np.lib.format.header_data_from_array_1_0(self.rows)
-                np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
-                file.writelines(rows.tobytes() for rows in filled())
-                return
-            rows = np.concatenate(list(filled()))
-            if np.array_equal(rows, self.rows, equal_nan=True):
-                with self.path.open("rb") as old:
-                    shutil.copyfileobj(old, file)
-            elif self.outputs == (".npz",):
-                replace_member(self.path, self.name, rows, file)
-            else:
-                was_sparse = sparse.issparse(self.arrays[self.name])
-                new = sparse.csc_array(rows) if was_sparse else rows
-                replace_variable(self.path, self.name, new, file)
+    def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
+        blocks = map(self.patched, patches)
+        if self.outputs == (".npy",):
+            header = np.lib.format.header_data_from_array_1_0(self.rows)
+            np.lib.format.write_array_header_1_0(file, header | {"fortran_order": False})
+            return file.writelines(block.tobytes() for block in blocks)
+        rows = np.concatenate(list(blocks))
+        if np.array_equal(rows, self.rows, equal_nan=True):
+            file.write(self.path.read_bytes())
+        elif self.outputs == (".npz",):
+            replace_member(self.path, self.name, rows, file)
+        else:
+            new = sparse.csc_array(rows) if sparse.issparse(self.arrays[self.name]) else rows
+            replace_variable(self.path, self.name, new, file)
 
 
 def replace_member(path: Path, name: str, array: np.ndarray, file: BinaryIO) -> None:
-    """Copy an .npz file with one new array."""
+    """Copy an .npz file, with `array` in place of the one that is called `name`."""
+    np.save(buffer := io.BytesIO(), array)
     with zipfile.ZipFile(path) as old, zipfile.ZipFile(file, "w") as new:
         for member in old.infolist():
-            entry = zipfile.ZipInfo(member.filename, member.date_time)
-            entry.compress_type = member.compress_type
-            with new.open(entry, "w", force_zip64=True) as content:
-                if member.filename.removesuffix(".npy") == name:
-                    np.lib.format.write_array(content, array)
-                else:
-                    content.write(old.read(member))
+            replaced = member.filename.removesuffix(".npy") == name
+            new.writestr(member, buffer.getbuffer() if replaced else old.read(member))
 
 
 def read_arrays(path: Path) -> dict[str, Any]:
+    """The file's arrays by name. An .npy file is memory-mapped, and the others are read whole."""
     kind = path.suffix.lower()
     if kind != ".npy":
         check_bytes(path, unpacked_size(path))

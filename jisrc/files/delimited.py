@@ -1,24 +1,26 @@
-"""CSV, TSV and their kin, in UTF-8."""
+"""Tables in UTF-8 text files, such as CSV and TSV."""
 
 import csv
-import itertools
 import re
 import statistics
 from collections.abc import Iterable, Iterator
+from itertools import count, islice
 from pathlib import Path
+from typing import BinaryIO
 
-from jisrc.core.atomic import replacing
+import pandas as pd
+
 from jisrc.files.cells import spell
 from jisrc.files.grids import HEAD, Grid, Row, changes
-from jisrc.files.table import Clues, Patch, unreadable
+from jisrc.files.table import Clues, unreadable
 
-# A comma comes after these, since it may be a decimal mark between them.
+# The earlier mark wins a tie. The comma comes last, since it may be a decimal mark.
 SEPARATORS = "\t;|,"
 LONGEST_LINE = 2**24
 
 
 def choose_separator(lines: list[str]) -> str:
-    """The mark that most lines have equally often. A space counts only where there is no other."""
+    """The mark that occurs equally often in the most lines, or a space if no other mark does."""
 
     def agreement(mark: str) -> int:
         counts = [line.count(mark) for line in lines]
@@ -30,20 +32,23 @@ def choose_separator(lines: list[str]) -> str:
 
 
 class Delimited(Grid):
+    """A text file, which is streamed from the disk each time that its rows are needed."""
+
     def __init__(self, path: Path, clues: Clues) -> None:
         self.path, self.outputs = path, (".csv", ".tsv", ".txt", path.suffix.lower())
-        lines = list(itertools.islice((line for line, _ in self.lines() if line.strip()), HEAD))
+        lines = list(islice((line for line, _ in self.lines() if line.strip()), HEAD))
         if not lines:
             raise ValueError(f"{path} is empty")
         self.separator = choose_separator([re.sub('"[^"]*"', "", line) for line in lines])
-        if not self.find_header(clues) and not hasattr(self, "names"):
+        if all(row.blank for row in self.rows()):
             raise ValueError(f"{path} has only empty cells")
+        self.find_header(clues)
 
     def lines(self) -> Iterator[tuple[str, float]]:
-        size = max(self.path.stat().st_size, 1)
+        """Yield each line with its ending, and the fraction of the file that has been read."""
+        done, size = 0, max(self.path.stat().st_size, 1)
         with self.path.open(encoding="utf-8", newline="") as file:
             try:
-                done = 0
                 while line := file.readline(LONGEST_LINE):
                     if len(line) == LONGEST_LINE:
                         raise ValueError(f"{self.path} has a line over the limit of 16 MB")
@@ -52,15 +57,15 @@ class Delimited(Grid):
             except UnicodeDecodeError:
                 raise ValueError(f"{self.path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
-    def records(self) -> Iterator[tuple[Row, float, str]]:
-        """Each row with the text that it came from, which may be several lines."""
+    def rows(self) -> Iterator[Row]:
+        # The csv module does not tell which lines made a row, so they are noted as it takes them.
         source: list[tuple[str, float]] = []
 
         def recorded() -> Iterator[str]:
-            for pair in self.lines():
-                source.append(pair)
+            for line, done in self.lines():
+                source.append((line, done))
                 # A later line of the same row lies within quotes, where spaces count.
-                yield pair[0] if len(source) > 1 else pair[0].removeprefix("\ufeff").strip(" ")
+                yield line if len(source) > 1 else line.removeprefix("\ufeff").strip(" ")
 
         csv.field_size_limit(LONGEST_LINE)
         reader = csv.reader(
@@ -68,42 +73,30 @@ class Delimited(Grid):
         )
         try:
             for number, cells in enumerate(reader, 1):
-                yield Row(number, cells), source[-1][1], "".join(line for line, _ in source)
+                yield Row(number, cells, source[-1][1], "".join(line for line, _ in source))
                 source.clear()
         except csv.Error as error:
-            start = reader.line_num - len(source) + 1
-            raise unreadable(
-                self.path, "a table", f"{error}; check the quotes from line {start}"
-            ) from None
+            cause = f"{error}; check the quotes from line {reader.line_num - len(source) + 1}"
+            raise unreadable(self.path, "a table", cause) from None
 
-    def rows(self) -> Iterator[tuple[Row, float]]:
-        return ((row, done) for row, done, _ in self.records())
+    def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
+        rows, written = self.rows(), 0
+        for number, values in changes(patches):
+            file.writelines(row.source.encode() for row in islice(rows, number - written - 1))
+            file.write(self.patched(next(rows).source, values).encode())
+            written = number
+        file.writelines(row.source.encode() for row in rows)
 
-    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
-        records = self.records()
-        with replacing(out) as file:
-            for number, values in changes(patches):
-                for row, _, source in records:
-                    if row.number == number:
-                        file.write(self.respell(values, source).encode())
-                        break
-                    file.write(source.encode())
-            file.writelines(source.encode() for _, _, source in records)
-
-    def respell(self, values: dict[int, float], source: str) -> str:
+    def patched(self, source: str, values: dict[int, float]) -> str:
         """Put the values into a row's own text, so that its other cells keep quotes and spaces."""
-        body = source.removeprefix("\ufeff")
-        cells = cell_pattern(self.separator).finditer(body)
-        parts, end = [source[: len(source) - len(body)]], 0
-        for column, cell in enumerate(itertools.islice(cells, max(values) + 1)):
-            if column in values:
-                new = spell(values[column], self.comma)
-                parts += body[end : cell.start(1)], f'"{new}"' if self.separator in new else new
-                end = cell.end(1)
-        return "".join([*parts, body[end:]])
+        mark, columns = re.escape(self.separator), count()
+        # This matches one cell as the csv module cuts it, with what comes before and after it.
+        pattern = rf'(?P<before>(^\ufeff)? *)("(?:[^"]++|"")*+"|[^{mark}\r\n]*)(?P<after>{mark}?)'
 
+        def replace(cell: re.Match[str]) -> str:
+            if (column := next(columns)) not in values:
+                return cell[0]
+            new = spell(values[column], self.comma)
+            return cell["before"] + (f'"{new}"' if self.separator in new else new) + cell["after"]
 
-def cell_pattern(separator: str) -> re.Pattern[str]:
-    """Matches a cell, as the csv module cuts it, between the spaces before it and its separator."""
-    mark = re.escape(separator)
-    return re.compile(rf' *("(?:[^"]++|"")*+"|[^{mark}\r\n]*){mark}?')
+        return re.sub(pattern, replace, source, count=max(values) + 1)

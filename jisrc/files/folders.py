@@ -18,14 +18,15 @@ from jisrc.files.images.picture import CMYK, RGB, Outline
 from jisrc.files.images.samples import as_sample, filled_from, masked_pages, shown_like
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Source, Tell
 
-# Unless a size is given, larger images are shrunk to so many values.
+# Unless a size is given, larger images are shrunk to at most this many values.
 USUAL_VALUES = 2**14
 
 
 class FolderSource(Source):
-    """Each page of each image is a sample. `path` may be one image too.
+    """A folder of images, or a single image, in which each page of each image is a sample.
 
-    With a model's `layout` the images are brought to its size.
+    Images are resized to the shape in a model's `layout`. For training that is None, and they are
+    resized to `size`, or else to their commonest size, shrunk to at most `usual` values.
     """
 
     identifier = "file"
@@ -50,17 +51,15 @@ class FolderSource(Source):
             raise ValueError(f"{path} holds no image")
         if strays := len(files) - len(self.images):
             tell(f"Passed over {strays} stray file{'s' * (strays > 1)}.")
-        self.files = list(self.images)
         outlines = [outline for image in self.images.values() for outline in image.outlines]
         self.count = len(outlines)
-        if self.count > len(self.files):
+        if self.count > len(self.images):
             tell(f"Each page is a sample, which makes {self.count:,} samples.")
         self.masks = self.find_masks(masks, tell) if masks else {}
-        loose = [file for file in self.files if len(file.parts) == 1]
-        self.labelled = len(loose) < len(self.files)
-        self.layout = layout or Layout(image=choose_shape(outlines, size, tell, usual))
-        assert self.layout.image is not None
-        self.shape = self.layout.image
+        loose = [file for file in self.images if len(file.parts) == 1]
+        self.labelled = len(loose) < len(self.images)
+        self.shape = (layout and layout.image) or choose_shape(outlines, size, tell, usual)
+        self.layout = layout or Layout(image=self.shape)
         if layout is None:
             if self.labelled and loose:
                 raise ValueError(
@@ -72,62 +71,53 @@ class FolderSource(Source):
         return any(part.startswith((".", "__MACOSX")) for part in file.relative_to(self.root).parts)
 
     def find_masks(self, folder: Path, tell: Tell) -> dict[Path, Path]:
-        """A mask has its image's place in the folder, and its name with any extension."""
+        """Each image's mask, which has the same path under `folder`, with any extension."""
         known: dict[Path, Path] = {}
         for mask in files_under(folder, None):
             known.setdefault(bare(mask.relative_to(folder)), mask)
             known[mask.relative_to(folder)] = mask
-        found = {file: known.get(file) or known.get(bare(file)) for file in self.files}
+        found = {file: known.get(file) or known.get(bare(file)) for file in self.images}
         masks = {file: mask for file, mask in found.items() if mask}
         if not masks:
-            raise ValueError(
-                f"{folder} has no mask for any image; one would be {folder / self.files[0]}"
-            )
+            example = folder / next(iter(self.images))
+            raise ValueError(f"{folder} has no mask for any image; one would be {example}")
         if len(masks) < len(found):
             tell(f"{len(found) - len(masks)} of the {len(found)} images have no mask.")
         return masks
 
-    def samples(self) -> Iterator[tuple[np.ndarray, str, str, tuple[int, int]]]:
-        """Each page's sample, identifier and label, and its counts of missing and of all values."""
+    def samples(self) -> Iterator[tuple[np.ndarray, str, str, int, int]]:
+        """Yield each page's sample, identifier, label, number of holes and number of values."""
         for file, image in self.images.items():
             label = readable(file.parts[0]) if len(file.parts) > 1 else ""
             for page, (_, values) in enumerate(masked_pages(image, self.masks.get(file)), 1):
                 name = readable(file.as_posix()) + f"#{page}" * (len(image.outlines) > 1)
-                counts = np.isnan(values).sum(), values.size
-                yield as_sample(values, self.shape), name, label, counts
+                holes = int(np.isnan(values).sum())
+                yield as_sample(values, self.shape), name, label, holes, values.size
 
     def batches(self) -> Iterator[Batch]:
+        # About two million values at a time is a rule of thumb.
         size, samples = int(np.clip(2**21 // np.prod(self.shape), 16, 256)), self.samples()
         for start in range(0, self.count, size):
-            rows, names, labels, counts = zip(*itertools.islice(samples, size), strict=True)
-            yield Batch(
-                np.array(rows, float),
-                list(names),
-                list(labels),
-                [""] * len(rows),
-                (start + len(rows)) / self.count,
-                np.array(counts),
-            )
+            batch = itertools.islice(samples, size)
+            rows, names, labels, holes, sizes = map(list, zip(*batch, strict=True))
+            values, groups = np.array(rows, float), [""] * len(rows)
+            done = (start + len(rows)) / self.count
+            yield Batch(values, names, labels, groups, np.array(holes), np.array(sizes), done)
 
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        """A file with no holes is copied."""
+        """Write each image under `out` with its holes filled, or copy it if it has none."""
         results = (
             pair for batch in self.batches() for pair in zip(fill(batch), batch.holes, strict=True)
         )
         for file, image in self.images.items():
             samples, holes = zip(*itertools.islice(results, len(image.outlines)), strict=True)
-            pictures = (
-                filled_from(picture, np.isnan(values), sample.reshape(self.shape))
-                for (picture, values), sample in zip(
-                    masked_pages(image, self.masks.get(file)), samples, strict=True
-                )
-            )
-            with replacing(self.target(out, file, image.becomes if any(holes) else None)) as new:
-                if any(holes):
-                    image.write(new, pictures)
-                else:
-                    with image.path.open("rb") as old:
-                        shutil.copyfileobj(old, new)
+            if not any(holes):
+                with image.path.open("rb") as old, replacing(self.target(out, file, None)) as new:
+                    shutil.copyfileobj(old, new)
+                continue
+            pages = masked_pages(image, self.masks.get(file))
+            with replacing(self.target(out, file, image.becomes)) as new:
+                image.write(new, map(filled_from, pages, np.reshape(samples, (-1, *self.shape))))
 
     def target(self, out: Path, file: Path, becomes: str | None) -> Path:
         """Where an image is written. If it `becomes` another format, that extension is added."""
@@ -143,14 +133,17 @@ class FolderSource(Source):
         return target
 
     def write_all(self, out: Path, samples: np.ndarray) -> None:
-        """Each sample at its image's place under `out`, at the same depth."""
+        """Write each sample as a new image, at its original's path under `out` and bit depth."""
         pages = iter(samples.reshape(-1, *self.shape))
         for file, image in self.images.items():
             write_new(out / file, [shown_like(old, next(pages)) for old in read_pictures(image)])
 
 
 def files_under(folder: Path, excluded: Path | None) -> list[Path]:
-    """In natural order, so that 2 comes before 10. A linked folder is entered once."""
+    """All files outside the `excluded` folder, in natural order, so that 2 comes before 10.
+
+    Links are followed, but no folder is entered twice.
+    """
     files, entered = [], {excluded.resolve()} if excluded else set()
 
     def fail(error: OSError) -> None:
@@ -168,18 +161,22 @@ def files_under(folder: Path, excluded: Path | None) -> list[Path]:
 
 
 def bare(path: Path) -> Path:
-    """Without an image format's extension. The end of a name such as s1.happy is none."""
+    """The path without an image format's extension. An ending such as .happy is kept."""
     return path.with_suffix("") if path.suffix.lower() in Image.registered_extensions() else path
 
 
 def readable(name: str) -> str:
+    """A file's name as text that can be printed, even if its bytes are not UTF-8."""
     return text(os.fsencode(name).decode(errors="replace"))
 
 
 def choose_shape(
     outlines: list[Outline], size: tuple[int, int] | None, tell: Tell, most: int
 ) -> list[int]:
-    """The given width and height, or else the commonest, shrunk to `most` values."""
+    """The height, width and channels of the samples.
+
+    They have the given `size`, or else the commonest one, shrunk to at most `most` values.
+    """
     kinds = {found.colours for found in outlines}
     channels = CMYK if kinds == {CMYK} else min(max(kinds), RGB)
     if size:

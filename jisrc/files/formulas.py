@@ -17,8 +17,11 @@ from openpyxl.utils import range_boundaries
 from jisrc.files.packages import Package, cell_name, numbered
 
 LAST_ROW, LAST_COLUMN = 2**20, 2**14
-# Which cells these functions read, or a range that ends in a function, shows only when they run.
+# This matches the functions whose cells are known only when they run: INDIRECT, OFFSET, and any
+# function at the end of a range, as in A2:INDEX(...).
 COMPUTED_RANGE = re.compile(r"(?i)(INDIRECT|OFFSET)\(|.*:")
+# One of these is raised if a formula's text does not show which cells it reads.
+UNTRACEABLE = (IndexError, RecursionError, TokenizerError, TranslatorError, ValueError)
 
 
 class Area(NamedTuple):
@@ -31,16 +34,15 @@ class Area(NamedTuple):
 
 
 class Formula(NamedTuple):
-    """`reads` is None if the formula may read any cell. An array formula `writes` several."""
+    """A formula, in the cell at `place` on the sheet `title`.
+
+    `reads` is None if it may read any cell. `writes` is its own cell, or an array formula's range.
+    """
 
     title: str
     place: tuple[int, int]
     reads: list[Area] | None
     writes: Area
-
-
-class Untraceable(Exception):
-    """A formula's text does not show which cells it reads."""
 
 
 class Changed:
@@ -63,7 +65,10 @@ class Changed:
 
 
 def drop_stale_results(package: Package, title: str, filled: list[tuple[int, int]]) -> list[str]:
-    """Gives the names of the formulas that depend, by any steps, on a sheet's `filled` cells."""
+    """Remove the results that depend on a sheet's `filled` cells, directly or through others.
+
+    Returns the addresses of their formulas, such as "data!C2".
+    """
     changed, stale = Changed(), list[Formula]()
     changed.add(title.lower(), filled)
     pending = list(References(package).formulas()) if filled else []
@@ -77,7 +82,7 @@ def drop_stale_results(package: Package, title: str, filled: list[tuple[int, int
                 fresh.append(formula)
         if len(stale) == count:
             break
-        # Turning round each time follows a chain of formulas quickly in either direction.
+        # Reversing the order on each pass follows a chain of formulas quickly in either direction.
         pending = fresh[::-1]
     for sheet in {formula.title for formula in stale}:
         data = package.edit(package.sheets[sheet]).find("{*}sheetData")
@@ -95,7 +100,7 @@ def places_in(area: Area) -> Iterator[tuple[int, int]]:
 
 
 def area_of(sheet: str, reference: str) -> Area:
-    """From a reference such as B5, A1:C9, A:C or 2:3."""
+    """The area of a reference such as B5, A1:C9, A:C or 2:3."""
     left, top, right, bottom = range_boundaries(reference)
     columns = sorted([left or 1, right or LAST_COLUMN])
     top, bottom = sorted([top or 1, bottom or LAST_ROW])
@@ -131,14 +136,14 @@ class References:
                         for operand in operands(text)
                     )
                     reads = [area for one in moved for area in self.areas(one, title, row)]
-                except (RecursionError, TranslatorError, Untraceable):
+                except UNTRACEABLE:
                     reads = None
                 spread = formula.get("t") in ("array", "dataTable") and formula.get("ref")
                 writes = area_of(title, spread or cell_name(row, column))
                 yield Formula(title, (row, column), reads, writes)
 
     def areas(self, operand: str, title: str, row: int) -> list[Area]:
-        """What an operand covers in a formula in this `row` of the sheet `title`."""
+        """The areas that an operand covers, for a formula in this `row` of the sheet `title`."""
         if table := self.tables.get(operand.partition("[")[0].lower()):
             return [table._replace(top=row, bottom=row) if "#This Row" in operand else table]
         sheet, _, reference = operand.rpartition("!")
@@ -149,24 +154,17 @@ class References:
             parts = [part for text in texts for part in operands(text)]
             # A name that is not anchored by dollar signs moves with the cell that uses it.
             if any(re.search(r"[!:]\w|\$[A-Z]+\d", part) for part in parts):
-                raise Untraceable
+                raise ValueError(f"{operand} is a relative name")
             return [area for part in parts for area in self.areas(part, title, row)]
         if sheet.lower() not in self.titles or not re.search(r"[\d:]", reference):
-            raise Untraceable
-        try:
-            return [area_of(sheet, reference)]
-        except ValueError:
-            raise Untraceable from None
+            raise ValueError(f"{operand} is not a known name or range")
+        return [area_of(sheet, reference)]
 
 
 def operands(text: str | None) -> list[str]:
     """The references and names in a formula."""
-    if not text:
-        raise Untraceable
-    try:
-        tokens = Tokenizer(f"={text}").items
-    except (IndexError, TokenizerError):
-        raise Untraceable from None
-    if any(token.type == Token.FUNC and COMPUTED_RANGE.match(token.value) for token in tokens):
-        raise Untraceable
+    tokens = Tokenizer(f"={text or ''}").items
+    functions = [token.value for token in tokens if token.type == Token.FUNC]
+    if not text or any(map(COMPUTED_RANGE.match, functions)):
+        raise ValueError("the formula's cells are known only when it runs")
     return [token.value for token in tokens if token.subtype == Token.RANGE]

@@ -9,33 +9,38 @@ import numpy as np
 import pandas as pd
 
 from jisrc.files.cells import has_decimal_commas, key, looks_numeric, number, text
-from jisrc.files.table import Chunk, Clues, Patch, Table, numbered
+from jisrc.files.table import Chunk, Clues, Table, numbered
 
-# The layout is judged from so many rows.
+# The separator, the header and the decimal mark are judged from this many rows at the top.
 HEAD = 100
 TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe):?")
 
 
 class Row(NamedTuple):
-    number: int
+    """One row of a file, which need not belong to the table."""
+
+    number: int  # counted from 1
     cells: Sequence[Any]
+    done: float  # the fraction of the file that has been read
+    source: str = ""  # in a text file, the lines that the row came from
+
+    @property
+    def blank(self) -> bool:
+        return not any(map(text, self.cells))
 
 
 class Grid(Table):
-    """A table whose `rows` may hold more than the table."""
+    """A table that lies among other rows of its file, such as titles and blank rows."""
 
     first: int  # the number of the first row after the header
 
-    def rows(self) -> Iterator[tuple[Row, float]]:
-        """Each row, and the fraction of the file up to it."""
+    def rows(self) -> Iterator[Row]:
+        """Every row of the file or sheet."""
         raise NotImplementedError
 
-    def filled_rows(self) -> Iterator[tuple[Row, float]]:
-        return (pair for pair in self.rows() if any(map(text, pair[0].cells)))
-
     def find_header(self, clues: Clues) -> bool:
-        """Set the layout, and say whether there is a table."""
-        head = [row for row, _ in itertools.islice(self.filled_rows(), HEAD)]
+        """Set `names`, `named`, `first` and `comma`, and return whether the table has numbers."""
+        head = list(itertools.islice((row for row in self.rows() if not row.blank), HEAD))
         if not head:
             return False
         start, self.named = locate(head, clues)
@@ -51,40 +56,45 @@ class Grid(Table):
         self.comma = has_decimal_commas(body)
         return any(map(looks_numeric, body))
 
-    def data_rows(self) -> Iterator[tuple[Row, float]]:
-        """Where all columns are features, a row of empty cells among the others is a sample too."""
-        waiting: list[tuple[Row, float]] = []
-        for row, done in itertools.dropwhile(lambda pair: pair[0].number < self.first, self.rows()):
-            if any(map(text, row.cells)):
-                yield from [*waiting, (row, done)]
+    def data_rows(self) -> Iterator[Row]:
+        """The rows below the header.
+
+        A blank row counts only if all columns are features and a row with values follows it.
+        """
+        waiting: list[Row] = []
+        for row in itertools.islice(self.rows(), self.first - 1, None):
+            if not row.blank:
+                yield from [*waiting, row]
                 waiting.clear()
             elif self.only_features and len(row.cells) >= len(self.names):
-                waiting.append((row, done))
+                waiting.append(row)
 
     def chunks(self) -> Iterator[Chunk]:
-        rows, width = self.data_rows(), len(self.names)
-        totals, last = list[int](), 0
-        while pairs := list(itertools.islice(rows, self.chunk_rows)):
-            cells = np.empty((len(pairs), width), object)
-            for place, ((last, row), _) in enumerate(pairs):
-                if len(row) < width or any(map(text, row[width:])):
+        """Refuses a row of the wrong length, and a last row that alone is headed like a total."""
+        data, width, totals = self.data_rows(), len(self.names), list[int]()
+        while rows := list(itertools.islice(data, self.chunk_rows)):
+            for row in rows:
+                where, heading = f"{self.path}, row {row.number}", filter(None, map(key, row.cells))
+                if (count := len(row.cells)) < width or any(map(text, row.cells[width:])):
                     raise ValueError(
-                        f"{self.path}, row {last}: it has {len(row)} cells, "
-                        f"but the table has {width} columns"
+                        f"{where}: it has {count} cells, but the table has {width} columns"
                     )
-                cells[place] = row[:width]
-                if len(totals) < 2 and TOTAL.fullmatch(next(filter(None, map(key, row)), "")):
-                    totals.append(last)
-            if totals == [last] and len(pairs) < self.chunk_rows:
-                raise ValueError(
-                    f"{self.path}, row {last}: it looks like a row of totals; remove it"
-                )
-            numbers = [row.number for row, _ in pairs]
-            yield Chunk(pd.DataFrame(cells, numbers, dtype=object), pairs[-1][1])
+                if len(totals) < 2 and TOTAL.fullmatch(next(heading, "")):
+                    totals.append(row.number)
+            if totals == [rows[-1].number] and len(rows) < self.chunk_rows:
+                raise ValueError(f"{where}: it looks like a row of totals; remove it")
+            cells = np.array([row.cells[:width] for row in rows], object)
+            numbers = [row.number for row in rows]
+            yield Chunk(pd.DataFrame(cells, numbers, dtype=object), rows[-1].done)
 
 
 def locate(head: list[Row], clues: Clues) -> tuple[int, bool]:
-    """Where among the first rows the table starts, and whether it does so with a header."""
+    """The position in `head` at which the table starts, and whether that row is a header.
+
+    The later half of the rows is taken to be data. It shows how wide the table is, and which
+    columns hold numbers. A row is `broad` if it fills more than half of the table's columns, as a
+    title does not, and `is_data` if it has more numbers than words in the columns of numbers.
+    """
     width = int(np.median([len(row.cells) for row in head[len(head) // 2 :]]))
     padded = [[*row.cells[:width], *[""] * (width - len(row.cells))] for row in head]
     numeric = np.array([[looks_numeric(cell) for cell in cells] for cells in padded])
@@ -98,7 +108,8 @@ def locate(head: list[Row], clues: Clues) -> tuple[int, bool]:
     if clues.header is False:
         return first, False
 
-    # Names that are asked for settle it, and show even a header of numbers such as wavelengths.
+    # The row with most of the expected names is the header. Names that are numbers, such as
+    # wavelengths, could be data, so they are evidence only if the row has them all.
     wanted, found = set(map(key, clues.names)), [set(map(key, row.cells)) for row in head]
     numerals = set(filter(looks_numeric, wanted))
     telling = [
@@ -108,17 +119,21 @@ def locate(head: list[Row], clues: Clues) -> tuple[int, bool]:
     if (matches := broad * telling * [len(cells & wanted) for cells in found]).any():
         return int(matches.argmax()), True
 
+    # Otherwise the header is a row above the data that has words in the columns of numbers.
     titles = np.flatnonzero(broad & ~is_data & (words & of_numbers).any(axis=1))
     start = (is_data & broad).argmax() if (is_data & broad).any() else len(head)
     if len(above := titles[titles < start]):
-        # Of a header and a row of units or of group names, the header has more distinct names.
+        # A header has more distinct cells than a row of units or of group names beside it.
         return int(max(above, key=lambda place: len(found[place] - {""}))), True
     values = np.array([[number(cell) for cell in cells] for cells in padded[first:]], float)
     return first, bool(clues.header) or (not clues.widths and numbers_columns(values))
 
 
 def numbers_columns(values: np.ndarray) -> bool:
-    """Whether the first row is a header of rising numbers, such as years or 0, 1, 2."""
+    """Whether the first row is a header of rising numbers, such as years or 0, 1, 2.
+
+    They must lie far outside the range of the other rows, or count the columns from 0 or 1.
+    """
     values = values[:, ~np.isnan(values[0])]
     first, rest = values[0], values[1:]
     if len(first) < 3 or len(rest) < 3 or (np.diff(first) <= 0).any():
@@ -129,9 +144,10 @@ def numbers_columns(values: np.ndarray) -> bool:
     return bool(apart or (counting and (len(first) > 5 or (rest % 1 > 0).any())))
 
 
-def changes(patches: Iterable[Patch]) -> Iterator[tuple[int, dict[int, float]]]:
-    """The number of each row that has new values, with them by column."""
-    for chunk, columns, values in patches:
-        for row, new in zip(chunk.cells.index, values, strict=True):
+def changes(patches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, dict[int, float]]]:
+    """Yield the number of each row that has new values, and those values by column position."""
+    for patch in patches:
+        columns = patch.columns.tolist()
+        for row, new in zip(patch.index, patch.to_numpy(), strict=True):
             if len(places := np.flatnonzero(~np.isnan(new))):
                 yield row, {columns[place]: float(new[place]) for place in places}

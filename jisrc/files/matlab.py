@@ -10,8 +10,9 @@ from numpy.exceptions import ComplexWarning
 from scipy.io import loadmat, savemat
 from scipy.io.matlab import MatWriteError, matfile_version, varmats_from_mat
 
+# The length of the file's header, and the type code of a compressed variable.
 HEADER_BYTES, COMPRESSED = 128, 15
-# The header says here where the data of objects and function handles start, and the byte order.
+# These fields of the header give the offset of the data of objects, and the file's byte order.
 SUBSYSTEM, BYTE_ORDER = slice(116, 124), slice(126, 128)
 
 
@@ -21,7 +22,7 @@ def read_variables(path: Path, **options: Any) -> dict[str, Any]:
 
 
 def replace_variable(path: Path, name: str, value: Any, file: BinaryIO) -> None:
-    """Copy the file with one new variable.
+    """Copy the file, with `value` in place of the variable that is called `name`.
 
     SciPy cannot write all that it reads, so the other variables are copied byte for byte.
     """
@@ -45,7 +46,7 @@ def replace_variable(path: Path, name: str, value: Any, file: BinaryIO) -> None:
 
 
 def convert(path: Path, name: str, value: Any, file: BinaryIO) -> None:
-    """Write all variables anew, for format 4 or a byte order in which SciPy cannot add one."""
+    """Write all variables anew, as SciPy cannot add one to format 4 or a foreign byte order."""
     old = matfile_version(path)[0] == 0
     try:
         with warnings.catch_warnings(action="error", category=ComplexWarning):

@@ -1,24 +1,27 @@
-"""The XML parts of an .xlsx file, for what the reader of its values does not show."""
+"""The XML parts of an .xlsx file, which show the formulas and tables that calamine does not."""
 
+import io
 import posixpath
 import re
-import shutil
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import IO, Any
 from urllib.parse import unquote
 
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
+from jisrc.files.cells import counted
 from jisrc.files.table import unreadable
 
 FORMULA_TAG = re.compile(rb"[<:]f[\s/>]")
 
 
 class Package:
-    """The zip file's parts, whose names may differ in letter case and in their slashes.
+    """An .xlsx file as a zip file of XML parts. `package[name]` is a part's parsed tree.
+
+    Parts go by their `comparable` names, since links may differ from them in case and in slashes.
 
     Attributes:
         book: The name of the workbook's own part.
@@ -26,7 +29,7 @@ class Package:
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.archive = path, zipfile.ZipFile(path)
+        self.path, self.archive = path, zipfile.ZipFile(io.BytesIO(path.read_bytes()))
         self.members = {comparable(name): name for name in self.archive.namelist()}
         self.trees, self.edited = dict[str, Any](), set[str]()
         self.book = next(iter(self.links("", "officeDocument").values()), "xl/workbook.xml")
@@ -35,12 +38,6 @@ class Package:
             sheet.get("name"): parts.get(sheet.xpath("string(@*[local-name()='id'])"), "")
             for sheet in self[self.book].iterfind("{*}sheets/{*}sheet")
         }
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.archive.close()
 
     def __getitem__(self, name: str) -> Any:
         if name not in self.trees:
@@ -56,12 +53,12 @@ class Package:
         return self.archive.read(self.members[name])
 
     def edit(self, name: str) -> Any:
-        """A part's tree, from which `save` will write it."""
+        """A part's tree, for the caller to change. `save` writes the part from that tree."""
         self.edited.add(name)
         return self[name]
 
     def links(self, name: str, kind: str = "") -> dict[str, str]:
-        """The parts that a part leads to, of one `kind` or of all, by their identifiers."""
+        """The names of the parts that a part links to, of one `kind` or of all, by link ID."""
         folder, file = posixpath.split(name)
         if (links := posixpath.join(folder, "_rels", f"{file}.rels")) not in self.members:
             return {}
@@ -76,7 +73,7 @@ class Package:
         return [self[name] for name in self.links(self.sheets[title], "table").values()]
 
     def totals(self, title: str) -> Iterator[tuple[int, slice]]:
-        """Each table's row of totals: its number from 1, and its columns from 0."""
+        """Yield each table's row of totals, as its number from 1 and its columns from 0."""
         for table in self.tables(title):
             if table.get("totalsRowCount", "0") != "0":
                 (_, left), (row, right) = map(coordinates, table.get("ref").split(":"))
@@ -98,26 +95,24 @@ class Package:
         """Remarks on formulas that no spreadsheet program has calculated."""
         remedy = "Open the file in a spreadsheet program and save it, which calculates them."
         cells = self.formulas(title)
-        if blank := [place for place, cell in cells.items() if not has_result(cell)]:
-            return [
-                f"{len(blank):,} formulas, such as {cell_name(*blank[0])}, have no stored value "
-                f"and count as missing. {remedy}"
-            ]
+        if blank := [cell_name(*place) for place, cell in cells.items() if not has_result(cell)]:
+            formulas = counted("formula", blank)
+            return [f"no value is stored for {formulas}, which jisrc reads as missing. {remedy}"]
         # Libraries that write formulas store 0 for each, and ask for a calculation on opening.
         asked = self[self.book].find("{*}calcPr[@fullCalcOnLoad]") is not None
         if asked and {cell.findtext("{*}v") for cell in cells.values()} == {"0"}:
-            return [f"all {len(cells):,} formulas read as 0, and seem uncalculated. {remedy}"]
+            formulas = counted("formula", [cell_name(*place) for place in cells])
+            return [f"every formula reads as 0, so {formulas} may be uncalculated. {remedy}"]
         return []
 
     def save(self, file: IO[bytes]) -> None:
-        with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as copy:
+        """Write the edited parts from their trees, and copy the others."""
+        with zipfile.ZipFile(file, "w") as copy:
             for name, member in self.members.items():
-                with copy.open(member.replace("\\", "/"), "w") as new:
-                    if name in self.edited:
-                        new.write(etree.tostring(self[name], encoding="UTF-8", standalone=True))
-                    else:
-                        with self.archive.open(member) as old:
-                            shutil.copyfileobj(old, new)
+                entry, content = zipfile.ZipInfo(member.replace("\\", "/")), self.read(name)
+                if name in self.edited:
+                    content = etree.tostring(self[name], encoding="UTF-8", standalone=True)
+                copy.writestr(entry, content, zipfile.ZIP_DEFLATED)
 
 
 def comparable(name: str, folder: str = "") -> str:
@@ -127,13 +122,16 @@ def comparable(name: str, folder: str = "") -> str:
 
 
 def has_result(cell: Any) -> bool:
-    """An empty value counts only if the formula is known to give text."""
+    """Whether a formula has a stored value. An empty one counts if the formula gives text."""
     value = cell.findtext("{*}v")
     return bool(value) or (value is not None and cell.get("t") == "str")
 
 
 def numbered(parent: Any) -> dict[int, Any]:
-    """Rows by their numbers, or cells by their columns. One that has none follows the last."""
+    """A sheet's rows by their numbers, or a row's cells by their columns, counted from 1.
+
+    An element that does not state its position follows the one before it.
+    """
     found, place = {}, 0
     for child in () if parent is None else parent.iterchildren("{*}row", "{*}c"):
         name = child.get("r", str(place + 1))

@@ -4,18 +4,23 @@ import itertools
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from jisrc.core.atomic import replacing
 from jisrc.files.cells import spell, text
-from jisrc.files.table import Chunk, Patch, Table, unreadable, within_range
+from jisrc.files.table import Chunk, Table, unreadable, within_range
 
 
 class Parquet(Table):
-    """pandas stores a table's index as its last columns, or only notes it if it is a range."""
+    """A Parquet file, with the index that pandas may have stored in it.
+
+    pandas stores an index as the last columns, but of a range it notes only the start, stop and
+    step. A range that has a name or is not 0, 1, 2, ... is added as a last column, `counter`.
+    """
 
     outputs = (".parquet",)
 
@@ -26,7 +31,7 @@ class Parquet(Table):
             self.metadata = parquet.read_metadata(path)
         except pa.ArrowInvalid as error:
             raise unreadable(path, "Parquet", error) from None
-        # A column with no value at all has a type that can hold none.
+        # A column with no value at all has the null type, which could take no filled-in number.
         for place, field in enumerate(self.schema):
             if pa.types.is_null(field.type):
                 self.schema = self.schema.set(place, field.with_type(pa.float64()))
@@ -43,54 +48,41 @@ class Parquet(Table):
                 name = text(level["name"])
                 self.names.append(name if name and name not in self.names else "__index_level_0__")
 
-    def batches(self) -> Iterator[tuple[pa.RecordBatch, int]]:
+    def batches(self) -> Iterator[pa.RecordBatch]:
         with parquet.ParquetFile(self.path) as file:
-            yield from (
-                (batch, file.metadata.num_rows) for batch in file.iter_batches(self.chunk_rows)
-            )
+            yield from file.iter_batches(self.chunk_rows)
 
     def chunks(self) -> Iterator[Chunk]:
-        done = 0
-        for batch, total in self.batches():
+        end = 0
+        for batch in self.batches():
+            start, end = end, end + len(batch)
             cells = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-            cells.columns, cells.index = (
-                range(batch.num_columns),
-                range(done + 1, done + len(cells) + 1),
-            )
+            cells.columns, cells.index = range(batch.num_columns), range(start + 1, end + 1)
             if self.counter:
-                cells[batch.num_columns] = self.counter[done : done + len(cells)]
-            done += len(cells)
-            yield Chunk(cells, done / total)
+                cells[batch.num_columns] = self.counter[start:end]
+            yield Chunk(cells, end / self.metadata.num_rows)
 
-    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
+    def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
         """Every column keeps its type, so a value in a column of integers is rounded."""
         patches, schema = iter(patches), self.schema
         first = next(patches)
         for place in first.columns:
-            # Filled-in values are new categories, which narrow codes could not number.
+            # Each filled-in value may be a new category, so codes of 8 or 16 bits could run out.
             if pa.types.is_dictionary(kind := schema[place].type) and kind.bit_width < 32:
                 wider = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
                 schema = schema.set(place, schema[place].with_type(wider))
-        pairs = zip(self.batches(), itertools.chain([first], patches), strict=True)
-        with (
-            replacing(out) as file,
-            parquet.ParquetWriter(file, schema, compression=self.compression()) as writer,
-        ):
-            for (batch, _), (_, columns, values) in pairs:
+        codec = self.metadata.row_group(0).column(0).compression
+        codec = codec if codec in ("BROTLI", "GZIP", "LZ4", "SNAPPY", "ZSTD") else "NONE"
+        with parquet.ParquetWriter(file, schema, compression=codec) as writer:
+            for batch, patch in zip(self.batches(), itertools.chain([first], patches), strict=True):
                 arrays = batch.cast(schema).columns
-                for column, new in zip(columns, values.T, strict=True):
-                    if not np.isnan(new).all():
-                        arrays[column] = patched(arrays[column], new)
+                for place, new in patch.dropna(axis="columns", how="all").items():
+                    arrays[place] = patched(arrays[place], new.to_numpy())
                 writer.write_batch(pa.record_batch(arrays, schema))
-
-    def compression(self) -> str:
-        """The first column's codec, under the name that the writer knows."""
-        name = self.metadata.row_group(0).column(0).compression
-        return name if name in ("BROTLI", "GZIP", "LZ4", "SNAPPY", "ZSTD") else "NONE"
 
 
 def patched(array: pa.Array, new: np.ndarray) -> pa.Array:
-    """The array with the values of `new` that are not NaN."""
+    """A copy of the array that has the values of `new` wherever those are not NaN."""
     if pa.types.is_dictionary(array.type):
         values = patched(array.dictionary_decode(), new)
         known = pa.concat_arrays([array.dictionary, values.drop_null()]).unique()

@@ -13,6 +13,7 @@ from jisrc.files.cells import number
 from jisrc.files.workbooks import write_workbook
 
 FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", "")
+# A spreadsheet would run text that matches this as a formula.
 FORMULA = re.compile(r"[-+=@].*[\w(]", re.DOTALL)
 
 Rows = Iterable[Sequence[Any]]
@@ -37,7 +38,7 @@ def write_results(path: Path, header: Sequence[str], rows: Rows) -> None:
 def write_delimited(
     file: BinaryIO, header: Sequence[str], rows: Rows, separator: str = ","
 ) -> None:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it."""
+    """Write CSV or TSV, with an apostrophe before text that a spreadsheet would run."""
 
     def guarded(cell: Any) -> Any:
         dangerous = isinstance(cell, str) and FORMULA.match(cell) and number(cell) is None
@@ -48,12 +49,14 @@ def write_delimited(
     writer = csv.writer(line, delimiter=separator)
     for row in itertools.chain([header], list(itertools.islice(rows, 1)), rows):
         writer.writerow(map(guarded, row))
+        # The writer quotes a carriage return only if lines end in one, so it is cut off here.
         file.write(line.getvalue()[:-2].encode() + b"\n")
         line.truncate(line.seek(0))
 
 
 def write_parquet(file: BinaryIO, header: Sequence[str], rows: Rows) -> None:
-    import pyarrow as pa
+    """Write the rows in blocks, so that they need not all be in memory."""
+    import pyarrow as pa  # slow to import, and most commands write no Parquet
     from pyarrow import parquet
 
     rows = iter(rows)

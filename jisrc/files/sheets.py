@@ -11,6 +11,7 @@ from typing import IO, Any
 from lxml import etree
 from openpyxl.worksheet.cell_range import CellRange
 
+from jisrc.files.cells import counted
 from jisrc.files.formulas import drop_stale_results
 from jisrc.files.packages import Package, cell_name, numbered
 
@@ -20,25 +21,31 @@ BEFORE_SETTINGS = ["{*}sheets", "{*}functionGroups", "{*}externalReferences", "{
 
 
 def write_numbers(path: Path, title: str, changes: Changes, file: IO[bytes]) -> None:
-    """`changes` has row numbers from 1, each with its new values by column from 0."""
-    with Package(path) as package:
-        filled = fill_sheet(package.edit(package.sheets[title]), changes, path)
-        if stale := drop_stale_results(package, title, filled):
-            warnings.warn(
-                f"{len(stale):,} formulas, such as {stale[0]}, depend on filled cells. They have "
-                "no value until a spreadsheet program opens the file and saves it.",
-                stacklevel=1,
-            )
-        book = package.edit(package.book)
-        if (settings := book.find("{*}calcPr")) is None:
-            settings = etree.Element(book.tag.removesuffix("workbook") + "calcPr")
-            list(book.iterchildren(*BEFORE_SETTINGS))[-1].addnext(settings)
-        settings.set("fullCalcOnLoad", "1")
-        package.save(file)
+    """Copy the workbook to `file`, with new numbers in the sheet `title`.
+
+    `changes` has row numbers from 1, each with that row's new values by column position from 0.
+    """
+    package = Package(path)
+    filled = fill_sheet(package.edit(package.sheets[title]), changes, path)
+    if stale := drop_stale_results(package, title, filled):
+        warnings.warn(
+            f"The filled cells affect {counted('formula', stale)}, which will have no value "
+            "until a spreadsheet program opens the file and saves it.",
+            stacklevel=1,
+        )
+    book = package.edit(package.book)
+    if (settings := book.find("{*}calcPr")) is None:
+        settings = etree.Element(book.tag.removesuffix("workbook") + "calcPr")
+        list(book.iterchildren(*BEFORE_SETTINGS))[-1].addnext(settings)
+    settings.set("fullCalcOnLoad", "1")
+    package.save(file)
 
 
 def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]]:
-    """Gives the row and column, from 1, of each cell that is written."""
+    """Write the values into a sheet's XML, and return each written cell's row and column from 1.
+
+    A new cell takes the style of its row or else of its column. A formula is never overwritten.
+    """
     data = sheet.find("{*}sheetData")
     prefix, rows = data.tag.removesuffix("sheetData"), numbered(data)
     blocks = [CellRange(block.get("ref")) for block in sheet.iterfind(".//{*}mergeCell")]
@@ -69,8 +76,6 @@ def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]
         row.attrib.pop("spans", None)
     data[:] = [rows[number] for number in sorted(rows)]
     if formulas:
-        message = (
-            f"{len(formulas):,} holes, such as {formulas[0]}, hold formulas and stay as they are."
-        )
-        warnings.warn(message, stacklevel=1)
+        holes = counted("hole", formulas)
+        warnings.warn(f"A formula stands in {holes}, which will not be filled.", stacklevel=1)
     return filled

@@ -16,13 +16,15 @@ Tell = Callable[[str], Any]
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Its fields are part of the model file's format.
+    """What a model remembers of its training data. These fields are stored in model files.
 
     Attributes:
         features: The names of a table's feature columns.
         columns: The names of all its columns, for matching a file without a header.
         named: Whether those names came from a header.
-        image: For images: the height, width and channels to which each is brought.
+        label: The name of the column of labels, if there is one.
+        identifier: The name of the column that names the rows, if there is one.
+        image: For images, the height, width and channels to which each is brought.
         rows: The training rows' identifiers.
     """
 
@@ -35,39 +37,40 @@ class Layout:
     rows: list[str] = dataclasses.field(default_factory=list)
 
     def orders(self) -> list[list[str]]:
-        """The columns that a table without a header may have."""
+        """The lists of columns that a table without a header may have."""
         return [self.features, self.columns, [name for name in self.columns if name != self.label]]
 
 
 class Batch(NamedTuple):
-    """Samples with NaN where missing. A label or group is "" where there is none.
+    """Consecutive samples of a source.
 
-    Resizing an image closes most of its holes, so `own_counts` has a row for each sample with the
-    numbers of its missing and of all its values in the file. It is None for a table.
+    Attributes:
+        values: Has shape (n_samples, n_features), with NaN where an entry is missing.
+        identifiers: Each sample's name, or else its number.
+        labels: Each sample's label, or "" if it has none.
+        groups: Each sample's group, or "" if it has none.
+        holes: How many values each sample lacks. For an image this is counted before it is
+            resized, since resizing closes most holes.
+        sizes: How many values each sample has, the missing ones included, counted likewise.
+        done: The fraction of the source that has been read.
     """
 
     values: np.ndarray
     identifiers: list[str]
     labels: list[str]
     groups: list[str]
-    done: float  # the fraction of the source that has been read
-    own_counts: np.ndarray | None = None
-
-    @property
-    def holes(self) -> np.ndarray:
-        """How many values each sample lacks in its file."""
-        counts = self.own_counts
-        return np.isnan(self.values).sum(axis=1) if counts is None else counts[:, 0]
-
-    @property
-    def sizes(self) -> np.ndarray:
-        """How many values each sample has in its file, the missing ones included."""
-        counts = self.own_counts
-        return np.full(len(self.values), self.values.shape[1]) if counts is None else counts[:, 1]
+    holes: np.ndarray
+    sizes: np.ndarray
+    done: float
 
 
 class Source:
-    """`identifier` is the heading under which the samples' identifiers are written."""
+    """A table or a folder of images, which is read in batches.
+
+    Attributes:
+        identifier: The heading under which results list the samples' identifiers.
+        labelled: Whether the samples have labels.
+    """
 
     path: Path
     layout: Layout
@@ -78,7 +81,7 @@ class Source:
         raise NotImplementedError
 
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        """Write the source again, with its holes as `fill` has them."""
+        """Write a copy of the source whose holes take their values from `fill(batch)`."""
         raise NotImplementedError
 
     def check_training_size(self, cells: float) -> None:
@@ -90,18 +93,19 @@ class Source:
             )
 
     def read_all(self, progress: Callable[[float], Any]) -> Batch:
-        """All samples, for training."""
+        """Read all samples as one batch, for training."""
         batches, cells = [], 0
         for batch in self.batches():
             batches.append(batch)
             cells += batch.values.size
-            # The first rows foretell the size roughly, so a file far too large is refused at once.
-            foretold = cells / batch.done
-            self.check_training_size(foretold if foretold > 1.5 * MOST_TRAINING_CELLS else cells)
+            # The first rows give a rough estimate, so a file far too large is refused at once.
+            estimate = cells / batch.done
+            self.check_training_size(estimate if estimate > 1.5 * MOST_TRAINING_CELLS else cells)
             progress(batch.done)
         if sum(len(batch.values) for batch in batches) < 2:
             raise ValueError(f"{self.path} has one sample, and training needs two or more")
-        values, *texts, _, counts = zip(*batches, strict=True)
-        identifiers, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
-        own_counts = None if counts[0] is None else np.vstack(counts)
-        return Batch(np.vstack(values), identifiers, labels, groups, 1.0, own_counts)
+        values, *texts, holes, sizes, _ = zip(*batches, strict=True)
+        names, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
+        return Batch(
+            np.vstack(values), names, labels, groups, np.hstack(holes), np.hstack(sizes), 1
+        )

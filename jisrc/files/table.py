@@ -1,38 +1,40 @@
-"""What the readers of all kinds of table give."""
+"""The interface that the reader of each table format implements."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-# A file that must be read whole, such as a workbook, may unpack to so many bytes.
+# A file that must be read whole, such as a workbook, may unpack to at most this many bytes.
 MOST_BYTES = 2**29
 
 
 class Clues(NamedTuple):
-    """What is known of a table before it is read."""
+    """What is known of a table before it is read, which helps to find its sheet and header.
 
-    names: Sequence[str] = ()  # that its header may have
-    widths: Sequence[int] = ()  # that it may have, if a model without a header is to read it
+    Attributes:
+        names: Names that its header is expected to have.
+        widths: The numbers of columns that a model trained without a header accepts.
+        header: Whether it has a header, or None if the reader is to judge that.
+        sheet: The title of the sheet that holds it, or None if the reader is to choose.
+    """
+
+    names: Sequence[str] = ()
+    widths: Sequence[int] = ()
     header: bool | None = None
     sheet: str | None = None
 
 
 class Chunk(NamedTuple):
-    """Some rows. `cells` has positions as columns, and the rows' numbers from 1 as its index."""
+    """Consecutive rows of a table.
+
+    The columns of `cells` are positions from 0, and its index has the file's row numbers from 1.
+    """
 
     cells: pd.DataFrame
     done: float  # the fraction of the file that has been read
-
-
-class Patch(NamedTuple):
-    """New values for some columns of a chunk, with NaN where a cell is to stay as it is."""
-
-    chunk: Chunk
-    columns: list[int]
-    values: np.ndarray
 
 
 class Table:
@@ -41,9 +43,9 @@ class Table:
     Attributes:
         names: The header's cells, or "1", "2" and so on if it is not `named`.
         label: The column that the format itself sets apart for labels, if any.
-        index: The places of the columns that the format itself sets apart to name the rows.
+        index: The positions of the columns that the format itself sets apart to name the rows.
         comma: Whether numbers in text have a decimal comma.
-        only_features: Whether no column is known to hold anything else.
+        only_features: Whether every column is a feature, so that a blank row is a sample too.
         outputs: The extensions that `rewrite` can write.
     """
 
@@ -58,22 +60,28 @@ class Table:
 
     @property
     def chunk_rows(self) -> int:
+        """How many rows a chunk has. About a million cells at a time is a rule of thumb."""
         return int(np.clip(2**20 // len(self.names), 16, 4096))
 
     @property
     def columns(self) -> list[str]:
-        """The names without those of the `index`."""
+        """The names of the columns that are not part of the `index`."""
         return [name for place, name in enumerate(self.names) if place not in self.index]
 
     def chunks(self) -> Iterator[Chunk]:
         raise NotImplementedError
 
-    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
-        """Write the file again with a patch for each chunk, and all else as it was."""
+    def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
+        """Write a copy of the table with new values in some cells, and all else as it was.
+
+        There is one patch for each chunk. It has the chunk's index and some of its columns, and
+        holds NaN wherever a cell is to stay as it is.
+        """
         raise NotImplementedError
 
 
 def numbered(count: int) -> list[str]:
+    """The names "1", "2" and so on, for columns or rows that have none."""
     return [str(place + 1) for place in range(count)]
 
 
@@ -87,6 +95,7 @@ def within_range(values: np.ndarray, kind: np.dtype) -> np.ndarray:
 
 
 def check_bytes(path: Path, size: int) -> None:
+    """Refuse a file that would take `size` bytes of memory, if that is over the limit."""
     if size > MOST_BYTES:
         raise ValueError(
             f"{path} holds {size / 2**20:,.0f} MB, over the limit of {MOST_BYTES // 2**20} MB "

@@ -10,17 +10,21 @@ from typing import NoReturn
 import numpy as np
 import pandas as pd
 
-from jisrc.files.cells import looks_numeric, number, spell, text
+from jisrc.core.atomic import replacing
+from jisrc.files.cells import has_dates, looks_numeric, number, spell, text
 from jisrc.files.columns import ENDS, Choices, listed, matching_roles, training_roles
 from jisrc.files.delimited import Delimited
 from jisrc.files.grids import Grid
 from jisrc.files.source import Batch, Layout, Source, Tell
-from jisrc.files.table import Chunk, Clues, Patch, Table
+from jisrc.files.table import Clues, Table
 from jisrc.files.workbooks import Workbook
 
 
 def open_table(path: Path, clues: Clues) -> Table:
-    """By extension; any other file is taken for text. Heavy readers are imported when needed."""
+    """Choose the reader by the extension. A file with an unknown extension is read as text.
+
+    The readers that are slow to import are imported only when they are needed.
+    """
     kind = path.suffix.lower()
     if kind in (".xlsx", ".xlsm", ".xls"):
         return Workbook(path, clues)
@@ -36,14 +40,13 @@ def open_table(path: Path, clues: Clues) -> Table:
 
 
 class TableSource(Source):
-    """With a model's `layout` its columns are sought; without one, the table is for training."""
+    """A table that has the columns of a model's `layout`, or is for training if that is None."""
 
     def __init__(self, path: Path, layout: Layout | None, choices: Choices, tell: Tell) -> None:
         given = [choices.label, choices.identifier, choices.groups, *choices.ignore]
         names = [name for name in given if name and not looks_numeric(name) and name not in ENDS]
-        names += (
-            [*layout.features, *filter(None, [layout.label])] if layout and layout.named else []
-        )
+        if layout and layout.named:
+            names += filter(None, [*layout.features, layout.label])
         widths = list(map(len, layout.orders())) if layout and not layout.named else []
         self.path, self.training, self.tell = path, layout is None, tell
         self.table = table = open_table(path, Clues(names, widths, choices.header, choices.sheet))
@@ -56,25 +59,29 @@ class TableSource(Source):
         if layout is None:
             self.roles, self.layout = training_roles(table, head.cells, choices, tell)
         else:
-            self.roles, self.layout = (
-                matching_roles(table, head.cells, layout, choices, tell),
-                layout,
-            )
+            self.roles = matching_roles(table, head.cells, layout, choices, tell)
+            self.layout = layout
         self.labelled, place = self.roles.label is not None, self.roles.identifier
         self.identifier = "row" if place is None else (table.named and table.names[place]) or "id"
-        self.present = [
-            index for index, place in enumerate(self.roles.features) if place is not None
-        ]
-        self.places = [place for place in self.roles.features if place is not None]
         table.only_features = not self.training and len(self.places) == len(table.names)
+
+    @property
+    def places(self) -> list[int]:
+        """The positions of the features' columns, without the features that the table lacks."""
+        return [place for place in self.roles.features if place is not None]
+
+    @property
+    def present(self) -> list[bool]:
+        """Whether the table has each of the features."""
+        return [place is not None for place in self.roles.features]
 
     def batches(self) -> Iterator[Batch]:
         return (batch for _, batch in self.read())
 
-    def read(self) -> Iterator[tuple[Chunk, Batch]]:
+    def read(self) -> Iterator[tuple[pd.Index, Batch]]:
+        """Yield each batch after the numbers that its rows have in the file."""
         counter = itertools.count(1)
-        for chunk in self.table.chunks():
-            cells = chunk.cells
+        for cells, done in self.table.chunks():
             values = np.full((len(cells), len(self.roles.features)), np.nan)
             values[:, self.present] = self.numbers(cells[self.places])
             labels, identifiers, groups = (
@@ -85,43 +92,46 @@ class TableSource(Source):
                 identifiers = [str(next(counter)) for _ in identifiers]
             labels = ["" if label == "?" else label for label in labels]
             if self.training and self.labelled and "" in labels:
-                row = cells.index[labels.index("")]
-                raise ValueError(
-                    f"{self.path}, row {row}: it has no label; give it one or remove it"
-                )
-            yield chunk, Batch(values, identifiers, labels, groups, chunk.done)
+                where = f"{self.path}, row {cells.index[labels.index('')]}"
+                raise ValueError(f"{where}: it has no label; give it one or remove it")
+            holes, sizes = np.isnan(values).sum(axis=1), np.full(len(cells), values.shape[1])
+            yield cells.index, Batch(values, identifiers, labels, groups, holes, sizes, done)
 
     def numbers(self, cells: pd.DataFrame) -> np.ndarray:
+        """The cells as floats, with NaN where they are missing. Text and infinity are refused."""
         if all(kind.kind in "biuf" for kind in set(cells.dtypes)):
             values = cells.to_numpy(float)
         else:
-            flat = cells.to_numpy(object).ravel()
-            found = list(map(number, flat, itertools.repeat(self.table.comma)))
+            found = [number(cell, self.table.comma) for cell in cells.to_numpy(object).flat]
             if None in found:
-                self.refuse_text(
-                    cells, np.equal(np.array(found, object), np.array(None)).reshape(cells.shape)
-                )
+                self.refuse_text(cells, np.reshape([one is None for one in found], cells.shape))
             values = np.array(found, float).reshape(cells.shape)
-        if (endless := np.isinf(values)).any():
-            raise ValueError(
-                f"{self.locate(cells, endless)} is infinite; empty the cell if it is missing"
-            )
+        if np.isinf(values).any():
+            where = self.locate(cells, np.isinf(values))
+            raise ValueError(f"{where} is infinite; empty the cell if it is missing")
         return values
 
     def locate(self, cells: pd.DataFrame, flags: np.ndarray) -> str:
+        """The file, row, column and content of the first flagged cell, for a message."""
         row, column = np.argwhere(flags)[0]
         name, cell = self.table.names[cells.columns[column]], text(cells.iat[row, column])
         return f"{self.path}, row {cells.index[row]}, column {name!r}: {cell[:40]!r}"
 
+    def by_content(self, cells: pd.DataFrame) -> dict[str, str]:
+        """The names of these non-numeric columns, listed under "text" or "dates or times"."""
+        names = collections.defaultdict(list)
+        for place, column in cells.items():
+            names["dates or times" if has_dates(column) else "text"].append(self.table.names[place])
+        return {content: listed(found) for content, found in names.items()}
+
     def refuse_text(self, cells: pd.DataFrame, flags: np.ndarray) -> NoReturn:
-        wordy = [
-            self.table.names[place]
-            for place in cells.columns[flags.any(axis=0)]
-            if not any(map(looks_numeric, cells[place]))
-        ]
+        """Name the columns that have no number at all, or else the first of the flagged cells."""
+        suspects = cells.columns[flags.any(axis=0)]
+        wordy = [place for place in suspects if not any(map(looks_numeric, cells[place]))]
         if wordy and self.training:
+            found = " and ".join(map(" in ".join, self.by_content(cells[wordy]).items()))
             raise ValueError(
-                f"{self.path} has text in {listed(wordy)}, but features must be numbers; "
+                f"{self.path} has {found}, but features must be numbers; "
                 "name such a column with --label, --id or --ignore, or code it as numbers"
             )
         row, column = np.argwhere(flags)[0]
@@ -134,12 +144,14 @@ class TableSource(Source):
         raise ValueError(f"{self.locate(cells, flags)} is not a number; {remedy}")
 
     def read_all(self, progress: Callable[[float], None]) -> Batch:
+        """Read all samples for training, and leave out the features that have no value."""
         batch = super().read_all(progress)
         if not (known := ~np.isnan(batch.values).all(axis=0)).all() and known.any():
             names = np.array(self.layout.features)
             self.tell(f"{listed(names[~known].tolist())}: no values, so left out.")
             self.layout.features[:] = names[known].tolist()
-            batch = batch._replace(values=batch.values[:, known])
+            holes, sizes = batch.holes - np.sum(~known), batch.sizes - np.sum(~known)
+            batch = batch._replace(values=batch.values[:, known], holes=holes, sizes=sizes)
         spellings = collections.defaultdict(list)
         for label in dict.fromkeys(batch.labels):
             spellings[label.casefold()].append(label)
@@ -147,15 +159,11 @@ class TableSource(Source):
             self.tell(
                 f"The labels {listed(alike)} differ only in letter case, and stay separate classes."
             )
-        return (
-            batch
-            if self.roles.groups is None
-            else batch._replace(groups=self.regroup(batch.groups))
-        )
+        return batch._replace(groups=self.regroup(batch.groups))
 
     def regroup(self, groups: list[str]) -> list[str]:
-        """Names such as 309_1 and 309_2 are all distinct, and the group is what they share."""
-        if len(set(groups)) < len(groups):
+        """If all names of groups differ, as 309_1 and 309_2 do, cut off their last parts."""
+        if self.roles.groups is None or len(set(groups)) < len(groups):
             return groups
         stems = [re.sub(r"(?<=.)[-_. /][^-_. /]*$", "", group) for group in groups]
         if not 1 < len(set(stems)) < len(groups):
@@ -167,25 +175,22 @@ class TableSource(Source):
         return stems
 
     def for_filling(self) -> None:
-        """Read no labels, and no column that has text in over a quarter of its first cells."""
+        """Prepare to fill the table from itself, which needs no labels.
 
-        def is_word(cell: object) -> bool:
-            return number(cell, self.table.comma) is None and not looks_numeric(cell)
+        A column stops being a feature if over a quarter of its first values are not numbers.
+        """
+
+        def is_wordy(column: pd.Series) -> bool:
+            others = [cell for cell in column if not looks_numeric(cell)]
+            words = sum(number(cell, self.table.comma) is None for cell in others)
+            return 3 * words > len(column) - len(others)
 
         cells = next(self.table.chunks()).cells
-        wordy = [
-            place
-            for place in self.places
-            if 3 * sum(is_word(cell) for cell in cells[place])
-            > sum(map(looks_numeric, cells[place]))
-        ]
-        if wordy:
-            self.tell(
-                f"{listed([self.table.names[place] for place in wordy])}: text, left as it is."
-            )
-        self.places = [place for place in self.places if place not in wordy]
-        self.roles = self.roles._replace(features=list(self.places))
-        self.present = list(range(len(self.places)))
+        wordy = [place for place in self.places if is_wordy(cells[place])]
+        for content, names in self.by_content(cells[wordy]).items():
+            manner = "as it is" if content == "text" else "as they are"
+            self.tell(f"{names}: {content}, left {manner}.")
+        self.roles = self.roles._replace(features=[at for at in self.places if at not in wordy])
         self.labelled, self.table.only_features = False, len(self.places) == len(self.table.names)
         if not self.places:
             raise ValueError(f"{self.path} has no column of numbers")
@@ -199,8 +204,9 @@ class TableSource(Source):
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
         self.check_output(out)
 
-        def patch(chunk: Chunk, batch: Batch) -> Patch:
+        def patch(rows: pd.Index, batch: Batch) -> pd.DataFrame:
             new = np.where(np.isnan(batch.values), fill(batch), np.nan)
-            return Patch(chunk, self.places, new[:, self.present])
+            return pd.DataFrame(new[:, self.present], rows, self.places)
 
-        self.table.rewrite(out, itertools.starmap(patch, self.read()))
+        with replacing(out) as file:
+            self.table.rewrite(file, itertools.starmap(patch, self.read()))

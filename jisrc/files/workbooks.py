@@ -9,12 +9,12 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from jisrc.core.atomic import replacing
-from jisrc.files.cells import key
+from jisrc.files.cells import counted, key
 from jisrc.files.grids import Grid, Row, changes
-from jisrc.files.table import Clues, Patch, check_bytes, unreadable
+from jisrc.files.table import Clues, check_bytes, unreadable
 
 MOST_ROWS = 2**20
 TIME_FORMATS = {
@@ -26,9 +26,11 @@ TIME_FORMATS = {
 
 
 class Workbook(Grid):
-    """The named sheet, or the first with a table, and by preference with a wanted column.
+    """One sheet of an Excel workbook, which is read whole.
 
-    Hidden sheets come after all visible ones.
+    Attributes:
+        zipped: Whether the file is in the format of .xlsx, whatever its extension.
+        remarks: For each sheet that was tried, the warnings on cells that are read as missing.
     """
 
     def __init__(self, path: Path, clues: Clues) -> None:
@@ -40,11 +42,8 @@ class Workbook(Grid):
             # From a path the reader goes by the extension, but many an .xls is a renamed .xlsx.
             content = io.BytesIO(path.read_bytes()) if self.zipped else path
             self.book = CalamineWorkbook.from_object(content)
-            self.hidden = [
-                sheet.name
-                for sheet in self.book.sheets_metadata
-                if sheet.visible != SheetVisibleEnum.Visible
-            ]
+            sheets, visible = self.book.sheets_metadata, SheetVisibleEnum.Visible
+            self.hidden = [sheet.name for sheet in sheets if sheet.visible != visible]
             found = self.find_sheet(clues)
         except (CalamineError, zipfile.BadZipFile) as error:
             raise unreadable(path, "a workbook", error) from None
@@ -55,6 +54,11 @@ class Workbook(Grid):
             raise ValueError(f"{path} has no sheet with rows of numbers")
 
     def find_sheet(self, clues: Clues) -> bool:
+        """Turn to the best sheet, and return whether any has a table.
+
+        The best is the first that has one of the expected columns or, if none is expected, several
+        rows. Failing that, it is the first with a table. Hidden sheets come after visible ones.
+        """
         sheet, every = clues.sheet, self.book.sheet_names
         names = [name for name in every if sheet is None or key(name) == key(sheet)]
         if not names:
@@ -69,7 +73,7 @@ class Workbook(Grid):
         return bool(tables) and self.turn_to(tables[0], clues)
 
     def turn_to(self, sheet: str, clues: Clues) -> bool:
-        """Read a sheet, and note the cells that count as missing though they are not empty."""
+        """Read a sheet with its errors and totals blanked, and return whether it has a table."""
         self.sheet, self.cells, self.remarks[sheet] = sheet, self.read(sheet), []
         errors = []
         for row in self.cells:
@@ -77,17 +81,16 @@ class Workbook(Grid):
                 errors.append(row[column].value)
                 row[column] = ""
         if errors := [error for error in errors if error != "#N/A"]:
-            self.remarks[sheet].append(
-                f"{len(errors):,} cells with an error, such as {errors[0]}, count as missing."
-            )
+            remark = f"an error shows in {counted('cell', errors)}, which jisrc reads as missing."
+            self.remarks[sheet].append(remark)
         if self.zipped:
             from jisrc.files.packages import Package  # slow to import
 
-            with Package(self.path) as package:
-                self.remarks[sheet] += package.uncalculated(sheet)
-                for number, columns in package.totals(sheet):
-                    for cells in self.cells[number - 1 : number]:
-                        cells[columns] = [""] * len(cells[columns])
+            package = Package(self.path)
+            self.remarks[sheet] += package.uncalculated(sheet)
+            for number, columns in package.totals(sheet):
+                for row in self.cells[number - 1 : number]:
+                    row[columns] = [""] * len(row[columns])
         return self.find_header(clues)
 
     def read(self, sheet: str) -> list[list]:
@@ -95,21 +98,21 @@ class Workbook(Grid):
             skip_empty_area=False, preserve_errors=True
         )
 
-    def rows(self) -> Iterator[tuple[Row, float]]:
+    def rows(self) -> Iterator[Row]:
         for number, cells in enumerate(self.cells, 1):
-            yield Row(number, cells), number / len(self.cells)
+            yield Row(number, cells, number / len(self.cells))
 
-    def rewrite(self, out: Path, patches: Iterable[Patch]) -> None:
+    def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
+        """An .xlsx file is edited, and the values of an .xls file go into a new .xlsx file."""
         from jisrc.files.sheets import write_numbers  # slow to import, and only writing needs it
 
-        with replacing(out) as file:
-            if self.zipped:
-                return write_numbers(self.path, self.sheet, changes(patches), file)
-            sheets = {name: self.read(name) for name in self.book.sheet_names}
-            for row, values in changes(patches):
-                for column, value in values.items():
-                    sheets[self.sheet][row - 1][column] = value
-            write_workbook(file, sheets, self.hidden)
+        if self.zipped:
+            return write_numbers(self.path, self.sheet, changes(patches), file)
+        sheets = {name: self.read(name) for name in self.book.sheet_names}
+        for row, values in changes(patches):
+            for column, value in values.items():
+                sheets[self.sheet][row - 1][column] = value
+        write_workbook(file, sheets, self.hidden)
         warnings.warn(
             f"Any formulas in {self.path} are written as the values that they had before the "
             "holes were filled. To keep them, save it as .xlsx first.",
@@ -118,6 +121,7 @@ class Workbook(Grid):
 
 
 def unpacked_size(path: Path) -> int:
+    """The number of bytes in a zip file's members, or the size of any other file."""
     if not zipfile.is_zipfile(path):
         return path.stat().st_size
     with zipfile.ZipFile(path) as archive:
@@ -130,7 +134,7 @@ def write_workbook(
     """Write an .xlsx file in which text stays text, even if it looks like a formula."""
     import xlsxwriter  # slow to import, and most commands write no workbook
 
-    # Built in memory, so that a full disk is met in one plain write and not in temporary files.
+    # The book is built in memory, so that a full disk raises a plain OSError in the last write.
     book = xlsxwriter.Workbook(buffer := io.BytesIO(), {"in_memory": True})
     styles = {kind: book.add_format({"num_format": code}) for kind, code in TIME_FORMATS.items()}
     for name, rows in sheets.items():

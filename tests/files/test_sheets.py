@@ -74,7 +74,7 @@ def test_formulas_keep_their_values_and_charts_stay(path):
 
 def test_a_formula_with_no_value_stays_and_is_named(path):
     edit(path, {SHEET: lambda sheet: sheet.replace("</f><v>4</v>", "</f>")})
-    with pytest.warns(UserWarning, match="1 holes, such as D2, hold formulas"):
+    with pytest.warns(UserWarning, match=r"A formula stands in 1 hole \(D2\)"):
         out = filled(path, {2: {0: 5.0, 3: 7.0}})
     assert values(out)[1] == (5, 2, "NA", "=B2*2")
 
@@ -143,7 +143,7 @@ def without_settings(book):
 
 def test_only_formulas_over_filled_cells_lose_their_stale_values(tmp_path):
     """LibreOffice calculates a formula on opening only if it has no stored value."""
-    with pytest.warns(UserWarning, match="14 formulas, such as data!C2, depend on filled cells"):
+    with pytest.warns(UserWarning, match=r"filled cells affect 14 formulas \(such as data!C2\)"):
         out = filled(book_of_formulas(tmp_path / "a.xlsx"), {2: {1: 4.0}}, "data")
     data, sums = openpyxl.load_workbook(out, data_only=True)
     assert [cell.value for cell in sums["A"]] == [None if it else 7 for it in FORMULAS.values()]
@@ -176,8 +176,8 @@ SMALL = [[1.5, np.nan], [2.5, 5], [3.5, 6]]
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("=A2*50", "1 formulas, such as B2, have no stored value and count as missing"),
-        ("#REF!", "1 cells with an error, such as #REF!, count as missing"),
+        ("=A2*50", r"no value is stored for 1 formula \(B2\), which jisrc reads as missing"),
+        ("#REF!", r"an error shows in 1 cell \(#REF!\), which jisrc reads as missing"),
     ],
 )
 def test_a_cell_that_is_not_empty_is_never_silently_missing(tmp_path, content, message):
@@ -190,7 +190,7 @@ def test_formulas_that_a_library_left_at_zero_are_named(tmp_path):
     pd.DataFrame({"a": [1.5, 2.5], "b": ["=A2*2", "=A3*2"]}).to_excel(
         tmp_path / "a.xlsx", index=False, engine="xlsxwriter"
     )
-    with pytest.warns(UserWarning, match="all 2 formulas read as 0"):
+    with pytest.warns(UserWarning, match="every formula reads as 0, so 2 formulas"):
         read(tmp_path / "a.xlsx")
 
 

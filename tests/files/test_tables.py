@@ -83,6 +83,23 @@ def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, message):
         read(tmp_path / "table.csv", content, label="kind")
 
 
+@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
+def test_a_column_of_dates_is_not_called_text(tmp_path, kind):
+    days = pd.to_datetime(["2020-01-02", None, "2020-01-02"])
+    frame, notes = pd.DataFrame({"x": [1.5, 2, 3], "day": days, "colour": "red"}), []
+    write = {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}[kind]
+    write(path := tmp_path / f"a.{kind}", index=False)
+    with pytest.raises(ValueError, match="has dates or times in 'day' and text in 'colour', but"):
+        read(path)
+    TableSource(path, None, Choices(), notes.append).for_filling()
+    assert notes == ["'day': dates or times, left as they are.", "'colour': text, left as it is."]
+
+
+def test_a_column_with_no_value_is_not_counted_as_holes(tmp_path):
+    _, batch = read(tmp_path / "a.csv", "a,b,c\n1.5,,\n2.5,,3\n")
+    assert (batch.holes.tolist(), batch.sizes.tolist()) == ([1, 0], [2, 2])
+
+
 def test_columns_are_matched_by_name_and_one_that_is_lacking_is_missing(tmp_path):
     layout, notes = read(tmp_path / "train.csv", CLEAN, label="kind")[0].layout, []
     _, batch = read(tmp_path / "test.csv", "note,Weight\nx,3\nx,4\n", layout, notes)

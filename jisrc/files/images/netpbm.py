@@ -1,5 +1,6 @@
 """PGM and PPM files. Pillow would rescale their values, which may run up to any `maxval`."""
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,12 +12,12 @@ from jisrc.files.images.picture import GREY, RGB, ImageFile, Outline, Picture, c
 
 SIGNATURES = (b"P2", b"P3", b"P5", b"P6")
 COMMENT = rb"#[^\r\n]*+"
-# The kind, the width, the height and the maxval.
+# The groups are the format's digit, the width, the height and the maxval.
 HEADER = re.compile(rb"\s*P([2356])" + (rb"(?:\s|" + COMMENT + rb")+(\d+)") * 3 + rb"\s")
 
 
 class Netpbm(ImageFile):
-    """A binary file may hold several images, one after the other."""
+    """A PGM or PPM file. A binary one may hold several images, one after the other."""
 
     def __init__(self, path: Path) -> None:
         self.path, self.headers, self.outlines = path, list[bytes](), []
@@ -27,6 +28,7 @@ class Netpbm(ImageFile):
             raise ValueError("its header is damaged")
 
     def read(self) -> Iterator[tuple[bytes, Picture]]:
+        """Yield each image's header and its pixels."""
         data, end = self.path.read_bytes(), 0
         while header := HEADER.match(data, end):
             kind, width, height, maxval = map(int, header.groups())
@@ -52,20 +54,20 @@ class Netpbm(ImageFile):
         return (picture for _, picture in self.read())
 
     def write(self, file: BinaryIO, pictures: Iterable[Picture]) -> None:
-        for header, picture in zip(self.headers, pictures, strict=True):
-            write_netpbm(file, picture, header)
+        write_netpbm(file, pictures, self.headers)
 
 
-def write_netpbm(file: BinaryIO, picture: Picture, header: bytes | None = None) -> None:
-    """An original's `header` keeps its comments, and says whether the values are text."""
-    height, width, colours = picture.stored.shape
-    kind = 5 if colours == GREY else 6
-    header = header or f"P{kind}\n{width} {height}\n{picture.white}\n".encode()
-    file.write(header)
-    if is_text(header):
-        np.savetxt(file, picture.stored.reshape(-1, colours), "%d")
-    else:
-        file.write(picture.stored.astype(stored_type(picture.white)).tobytes())
+def write_netpbm(file: BinaryIO, pages: Iterable[Picture], headers: Iterable[bytes] = ()) -> None:
+    """Write the pages in binary, or else with the original's `headers` and in the form they say."""
+    for picture, header in itertools.zip_longest(pages, headers):
+        height, width, colours = picture.stored.shape
+        kind = 5 if colours == GREY else 6
+        header = header or f"P{kind}\n{width} {height}\n{picture.white}\n".encode()
+        file.write(header)
+        if is_text(header):
+            np.savetxt(file, picture.stored.reshape(-1, colours), "%d")
+        else:
+            file.write(picture.stored.astype(stored_type(picture.white)).tobytes())
 
 
 def is_text(header: bytes) -> bool:

@@ -1,32 +1,33 @@
-"""One page of an image file as it is stored, and what the readers of all formats give."""
+"""One page of an image file as it is stored, and the interface of each format's reader."""
 
-import dataclasses
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple, Self
 
 import numpy as np
+from PIL import Image
 
 from jisrc.files.table import within_range
 
+# A colour space is named by its number of channels.
 GREY, RGB, CMYK = 1, 3, 4
 MOST_PIXELS = 2**26
 
 
 class Outline(NamedTuple):
-    """What a header says of a page, once it is upright."""
+    """A page's height, width and number of colours, as its header gives them."""
 
     height: int
     width: int
     colours: int
 
     def turned(self, orientation: int) -> Self:
+        """The outline after the page is turned upright as the EXIF `orientation` asks."""
         swapped = self._replace(height=self.width, width=self.height)
         return swapped if orientation in (5, 6, 7, 8) else self
 
 
-@dataclasses.dataclass(frozen=True)
-class Picture:
+class Picture(NamedTuple):
     """A page's pixels in the file's own type and order, with what is needed to show them.
 
     Attributes:
@@ -37,6 +38,9 @@ class Picture:
         inverted: Whether 0 is white, as it is for inks.
         premultiplied: Whether the colours are stored multiplied by alpha.
         orientation: The EXIF number that says how to turn the page upright.
+        icc: The colour profile.
+        dpi: The dots per inch, across and down.
+        exif: The EXIF block.
     """
 
     stored: np.ndarray
@@ -52,11 +56,12 @@ class Picture:
 
     @property
     def opaque(self) -> int:
+        """The stored alpha of a fully opaque pixel."""
         kind = self.stored.dtype
         return self.maxval or (1 if kind.kind == "f" else np.iinfo(kind).max)
 
     def values(self) -> np.ndarray:
-        """Upright colours in which 1 is white, with NaN where more than half transparent."""
+        """The upright colours, with 1 for white and NaN where a pixel is over half transparent."""
         pixels = upright(self.stored, self.orientation)
         pixels = pixels.astype(np.promote_types(pixels.dtype, np.float32), order="C")
         values, alpha = pixels[..., : self.colours] / self.white, pixels[..., self.colours :]
@@ -80,16 +85,12 @@ class Picture:
         view = upright(stored, self.orientation)
         view[..., : self.colours][holes] = self.in_own_type(values[holes])
         view[..., self.colours :][holes.any(axis=2)] = self.opaque
-        return dataclasses.replace(self, stored=stored)
-
-
-class TooLarge(Exception):
-    """A page has more than `MOST_PIXELS` pixels."""
+        return self._replace(stored=stored)
 
 
 def check_size(height: int, width: int) -> None:
     if height * width > MOST_PIXELS:
-        raise TooLarge
+        raise Image.DecompressionBombError
 
 
 def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
@@ -101,7 +102,10 @@ def upright(pixels: np.ndarray, orientation: int) -> np.ndarray:
 
 
 def usual_white(kind: np.dtype) -> int:
-    """Wider and signed integers share the scale of 16 bits, so their values may leave 0 to 1."""
+    """The stored value that stands for white in a type.
+
+    All integers over 8 bits use the scale of 16 bits, so their samples may lie outside 0 to 1.
+    """
     return 1 if kind.kind == "f" else 255 if kind.itemsize == 1 else 65535
 
 

@@ -1,6 +1,5 @@
-"""From a page to a sample of a given shape and back, resizing around the holes."""
+"""Convert a page to a sample of a given shape and back. Resizing uses observed pixels alone."""
 
-import dataclasses
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -12,11 +11,12 @@ from jisrc.files.images.formats import open_image, read_pictures
 from jisrc.files.images.picture import CMYK, GREY, RGB, ImageFile, Picture, upright
 from jisrc.files.table import unreadable
 
+# The weights of red, green and blue in a grey value, from ITU-R BT.601.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
 
 def masked_pages(image: ImageFile, mask: Path | None) -> Iterator[tuple[Picture, np.ndarray]]:
-    """Each page, and its values with NaN where they are missing or the `mask` is dark."""
+    """Yield each page and its values, with NaN where they are missing or the `mask` is dark."""
     masks = read_masks(mask, len(image.outlines)) if mask else None
     for picture in read_pictures(image):
         values = picture.values()
@@ -39,8 +39,9 @@ def read_masks(path: Path, pages: int) -> Iterator[np.ndarray]:
 
 
 def is_bright(mask: Picture) -> np.ndarray:
+    """Whether each pixel is nearer to white than to black."""
     grey = with_channels(mask.values(), min(mask.colours, RGB)).mean(axis=2) * mask.white
-    # A mask of zeros and ones looks black all over.
+    # A mask that stores only 0 and 1 would be dark everywhere, so there 1 counts as white.
     ones = np.isclose(np.nan_to_num(grey).max(), 1)
     return grey > (1 if ones else min(mask.white, mask.opaque)) / 2
 
@@ -54,11 +55,11 @@ def as_sample(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return (sums / np.where(cover > 0, cover, np.nan)).ravel()
 
 
-def filled_from(picture: Picture, holes: np.ndarray, sample: np.ndarray) -> Picture:
-    """The page at its own size, with its `holes` taken from a `sample` in an image's shape."""
-    guess = resized(sample, holes.shape[:2], Image.Resampling.BILINEAR)
-    guess = with_channels(guess, picture.colours)
-    return picture.filled(holes, guess)
+def filled_from(page: tuple[Picture, np.ndarray], sample: np.ndarray) -> Picture:
+    """Fill one of `masked_pages` from a `sample` of shape (height, width, channels)."""
+    picture, values = page
+    guess = resized(sample, values.shape[:2], Image.Resampling.BILINEAR)
+    return picture.filled(np.isnan(values), with_channels(guess, picture.colours))
 
 
 def shown_like(picture: Picture, sample: np.ndarray) -> Picture:
@@ -70,7 +71,7 @@ def shown_like(picture: Picture, sample: np.ndarray) -> Picture:
         dpi = across * sample.shape[1] / width, down * sample.shape[0] / height
     icc = None if picture.colours == CMYK else picture.icc
     page = Picture(picture.stored, colours, picture.white, picture.maxval, icc=icc, dpi=dpi)
-    return dataclasses.replace(page, stored=page.in_own_type(with_channels(sample, colours)))
+    return page._replace(stored=page.in_own_type(with_channels(sample, colours)))
 
 
 def with_channels(values: np.ndarray, channels: int) -> np.ndarray:

@@ -1,22 +1,14 @@
 """TIFF files, with any number of pages and any type of value."""
 
-import dataclasses
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import tifffile
 from PIL import Image
-from tifffile import (
-    COMPRESSION,
-    EXTRASAMPLE,
-    PHOTOMETRIC,
-    PLANARCONFIG,
-    TIFF,
-    TiffFile,
-    TiffWriter,
-)
+from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC, PLANARCONFIG, TiffFile, TiffWriter
 
 from jisrc.files.images.picture import (
     CMYK,
@@ -49,7 +41,7 @@ NESTED_TAGS = {330: "reduced copies", 34665: "EXIF block", 34853: "GPS block"}
 
 
 class Tiff(ImageFile):
-    """Pillow decodes the pages with a palette, under 8 bits, or in another colour space."""
+    """A TIFF file. tifffile decodes the pages that `is_plain` accepts, and Pillow the others."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -78,20 +70,18 @@ class Tiff(ImageFile):
             for page in full_pages(tiff):
                 picture = read_plain(page) if is_plain(page) else self.read_with_pillow(page)
                 dpi = page.get_resolution("inch") if page.resolutionunit > 1 else None
-                yield dataclasses.replace(
-                    picture,
-                    orientation=orientation_of(page),
-                    icc=page.iccprofile,
-                    dpi=dpi if "XResolution" in page.tags else None,
-                )
+                dpi = dpi if "XResolution" in page.tags else None
+                orientation = orientation_of(page)
+                yield picture._replace(orientation=orientation, icc=page.iccprofile, dpi=dpi)
 
     def read_with_pillow(self, page: Any) -> Picture:
         with self.path.open("rb") as file, Image.open(file) as image:
             image.seek(page.index)
             picture = from_pillow(image)
-        # Pillow has turned the page upright. Only the two quarter turns do not undo themselves.
+        # Pillow has turned the page upright, so it is turned back. Each orientation is its own
+        # inverse, except for the two quarter turns.
         back = {6: 8, 8: 6}.get(orientation_of(page), orientation_of(page))
-        return dataclasses.replace(picture, stored=upright(picture.stored, back))
+        return picture._replace(stored=upright(picture.stored, back))
 
     def write(self, file: BinaryIO, pictures: Iterable[Picture]) -> None:
         with (
@@ -107,7 +97,7 @@ class Tiff(ImageFile):
                     )
                 if is_padded(page):
                     stored = np.dstack([picture.stored, read_channels(page)[..., -1]])
-                    picture = dataclasses.replace(picture, stored=stored)
+                    picture = picture._replace(stored=stored)
                 # Readers of ImageJ's and tifffile's stacks rely on pages that follow with no gap.
                 joined = page.is_contiguous and page.dataoffsets[0] == end
                 end = page.dataoffsets[-1] + page.databytecounts[-1]
@@ -125,7 +115,7 @@ def full_pages(tiff: TiffFile) -> list[Any]:
 
 
 def check_complete(tiff: TiffFile) -> None:
-    """tifffile would give the pages that it can find, and raise no error for the others."""
+    """Refuse a file with unreadable pages, which tifffile would leave out with no error."""
     tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
     if any(tiff.filehandle.read(tiff.tiff.offsetsize)):
         raise ValueError(f"it is cut off after page {len(tiff.pages)}")
@@ -134,13 +124,14 @@ def check_complete(tiff: TiffFile) -> None:
 
 
 def is_plain(page: Any) -> bool:
+    """Whether the page stores grey, RGB or CMYK directly, in 8 bits or more for each colour."""
     bits = page.bitspersample
     real = page.dtype is not None and page.dtype.kind in "iuf"
     return page.photometric in COLOURS and isinstance(bits, int) and bits >= 8 and real
 
 
 def is_padded(page: Any) -> bool:
-    """Whether a channel follows the colours that is not alpha."""
+    """Whether the colours are followed by a channel that is not alpha."""
     return is_plain(page) and page.extrasamples == (EXTRASAMPLE.UNSPECIFIED,)
 
 
@@ -149,13 +140,13 @@ def orientation_of(page: Any) -> int:
 
 
 def read_channels(page: Any) -> np.ndarray:
-    """Has shape (height, width, channels), whether or not the file stores each channel apart."""
+    """The pixels in the shape (height, width, channels), even if the file stores planes."""
     planes = page.asarray(squeeze=False)[:, 0]
     return np.moveaxis(planes, 0, -1).reshape(page.imagelength, page.imagewidth, -1)
 
 
 def read_plain(page: Any) -> Picture:
-    """Grey of more than 8 bits holds measurements, which are never inverted."""
+    """Read a plain page. Grey of over 8 bits holds measurements, so it is never inverted."""
     colours, bits, stored = COLOURS[page.photometric], page.bitspersample, read_channels(page)
     return Picture(
         stored[..., :colours] if is_padded(page) else stored,
@@ -168,12 +159,9 @@ def read_plain(page: Any) -> Picture:
 
 
 def options_like(page: Any) -> dict[str, Any]:
-    """The page's tags and layout. A compression that may be lossy gives way to Deflate."""
-    tags = [
-        tag.astuple()
-        for tag in page.tags
-        if tag.code not in REWRITTEN_TAGS and tag.code not in TIFF.TAG_FILTERED
-    ]
+    """The options of `write_page` that keep a page's tags, layout and lossless compression."""
+    dropped = REWRITTEN_TAGS.union(tifffile.TIFF.TAG_FILTERED)
+    tags = [tag.astuple() for tag in page.tags if tag.code not in dropped]
     options: dict[str, Any] = {"extratags": tags, "subfiletype": page.subfiletype or None}
     if "XResolution" in page.tags and "YResolution" in page.tags:
         options["resolution"] = page.tags["XResolution"].value, page.tags["YResolution"].value
@@ -181,13 +169,11 @@ def options_like(page: Any) -> dict[str, Any]:
     if page.compression in LOSSLESS:
         options["compression"] = page.compression
     if is_plain(page):
-        options["photometric"] = page.photometric
+        options |= {"photometric": page.photometric, "tile": page.tile}
         if page.extrasamples:
             options["extrasamples"] = page.extrasamples
         if page.samplesperpixel > 1:
             options["planarconfig"] = page.planarconfig
-        if page.is_tiled:
-            options["tile"] = page.tilelength, page.tilewidth
         if page.predictor > 1 and page.compression in LOSSLESS - {COMPRESSION.NONE}:
             options["predictor"] = page.predictor
     return options
@@ -200,7 +186,7 @@ def write_tiff(file: BinaryIO, pictures: Iterable[Picture]) -> None:
 
 
 def write_page(writer: TiffWriter, picture: Picture, **given: Any) -> None:
-    """What is `given` takes the place of the options that follow from the picture."""
+    """Write a page with Deflate and the picture's metadata, unless `given` says otherwise."""
     stored, colours = picture.stored, picture.colours
     options: dict[str, Any] = {
         "photometric": {GREY: "minisblack", RGB: "rgb", CMYK: "separated"}[colours],
