@@ -40,13 +40,10 @@ class FolderSource(Source):
         tell: Tell,
         usual: int = USUAL_VALUES,
     ) -> None:
-        self.path, self.root = path, path if path.is_dir() else path.parent
+        self.path, root = path, path if path.is_dir() else path.parent
         files = files_under(path, masks) if path.is_dir() else [path]
-        self.images = {
-            file.relative_to(self.root): image
-            for file in files
-            if not self.is_hidden(file) and (image := open_image(file))
-        }
+        names = [file.relative_to(root) for file in files if not is_hidden(file.relative_to(root))]
+        self.images = {name: image for name in names if (image := open_image(root / name))}
         if not self.images:
             raise ValueError(f"{path} holds no image")
         if strays := len(files) - len(self.images):
@@ -66,9 +63,6 @@ class FolderSource(Source):
                     f"{path / loose[0]} lies beside folders of images; move it or them"
                 )
             self.check_training_size(self.count * int(np.prod(self.shape)))
-
-    def is_hidden(self, file: Path) -> bool:
-        return any(part.startswith((".", "__MACOSX")) for part in file.relative_to(self.root).parts)
 
     def find_masks(self, folder: Path, tell: Tell) -> dict[Path, Path]:
         """Each image's mask, which has the same path under `folder`, with any extension."""
@@ -133,7 +127,7 @@ class FolderSource(Source):
         return target
 
     def write_all(self, out: Path, samples: np.ndarray) -> None:
-        """Write each sample as a new image, at its original's path under `out` and bit depth."""
+        """Write each sample as a new image under `out`, with its original's name and bit depth."""
         pages = iter(samples.reshape(-1, *self.shape))
         for file, image in self.images.items():
             write_new(out / file, [shown_like(old, next(pages)) for old in read_pictures(image)])
@@ -158,6 +152,10 @@ def files_under(folder: Path, excluded: Path | None) -> list[Path]:
     return sorted(
         files, key=lambda file: (re.sub(r"\d+", lambda run: run[0].zfill(20), str(file)), file)
     )
+
+
+def is_hidden(path: Path) -> bool:
+    return any(part.startswith((".", "__MACOSX")) for part in path.parts)
 
 
 def bare(path: Path) -> Path:

@@ -39,7 +39,7 @@ class Workbook(Grid):
         self.remarks: dict[str, list[str]] = {}
         try:
             check_bytes(path, unpacked_size(path))
-            # From a path the reader goes by the extension, but many an .xls is a renamed .xlsx.
+            # Given a path, calamine trusts the extension, but an .xls is often a renamed .xlsx.
             content = io.BytesIO(path.read_bytes()) if self.zipped else path
             self.book = CalamineWorkbook.from_object(content)
             sheets, visible = self.book.sheets_metadata, SheetVisibleEnum.Visible

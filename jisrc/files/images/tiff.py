@@ -36,7 +36,7 @@ LOSSLESS = {
 ORIENTATION = 274
 # These tags describe the old encoding, or `write_page` sets them itself.
 REWRITTEN_TAGS = {254, ORIENTATION, 282, 283, 292, 293, 296, 320, 347, *range(512, 533), 34675}
-# These lead to further directories, which tifffile cannot write.
+# These tags point to further directories, which tifffile cannot write.
 NESTED_TAGS = {330: "reduced copies", 34665: "EXIF block", 34853: "GPS block"}
 
 
@@ -180,6 +180,7 @@ def options_like(page: Any) -> dict[str, Any]:
 
 
 def write_tiff(file: BinaryIO, pictures: Iterable[Picture]) -> None:
+    """Write a new TIFF file, for pictures that have no TIFF to take tags from."""
     with TiffWriter(file, ome=False) as writer:
         for picture in pictures:
             write_page(writer, picture)
