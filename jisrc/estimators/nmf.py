@@ -18,7 +18,7 @@ from jisrc.lowrank.nonnegative.initialisation import INITS
 from jisrc.lowrank.nonnegative.model import Weighted
 from jisrc.lowrank.nonnegative.prior import CodePrior, calibrate, fit_prior
 from jisrc.lowrank.nonnegative.reading import BETAS, read_beta, read_weighted
-from jisrc.lowrank.nonnegative.variants import SIGNED, SOLVERS, VARIANTS
+from jisrc.lowrank.nonnegative.variants import COMPLETE, SIGNED, SOLVERS, VARIANTS
 from jisrc.lowrank.parameters import Data, Mask
 
 # The robust variant's prior leaves out rows with a lower weight than this: a rule of thumb.
@@ -76,6 +76,7 @@ class NMF(FactorEstimator):
         Whether the factors start from the non-negative parts of an SVD, or at random.
     tol : float, default=1e-5
         Stop when the objective's relative decrease in a step, averaged over ten, is this small.
+        That proves no distance to a minimum; see `jisrc.lowrank.nmf`.
     max_iter : int, default=50000
         The most steps to take.
     $random_state
@@ -155,7 +156,7 @@ class NMF(FactorEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.positive_only = self.variant not in SIGNED
-        tags.input_tags.allow_nan = self.variant not in ("projective", "concept", "convex")
+        tags.input_tags.allow_nan = self.variant not in COMPLETE
         return tags
 
     @documented

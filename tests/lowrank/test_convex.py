@@ -80,6 +80,19 @@ def test_low_rank_representation():
     assert_optimal(objective, [], {codes: found.matrix})
 
 
+def test_an_operator_may_index_with_int64_and_must_fit_the_measurements():
+    places = np.flatnonzero(MASK).astype(np.int64)
+
+    def entries(low):
+        return low.ravel()[places]
+
+    found = lowrank.recover_matrix(entries, entries(MATRIX), SMALL, alpha=2)
+    same = lowrank.soft_impute(MATRIX, MASK, alpha=2)
+    np.testing.assert_allclose(found.matrix, same.matrix, atol=1e-3)
+    with pytest.raises(ValueError, match="but the operator gives"):
+        lowrank.recover_matrix(entries, MATRIX, SMALL, alpha=2)
+
+
 def test_a_linear_operator_with_gross_errors():
     low, mix = cp.Variable(SMALL), np.random.default_rng(3).normal(size=(12, SMALL[0]))
     measured = mix @ MATRIX

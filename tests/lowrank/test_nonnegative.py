@@ -1,3 +1,5 @@
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -95,6 +97,24 @@ def test_the_clustering_variants_find_planted_clusters():
         assert (found == labels).all() or (found != labels).all(), variant
     tied = nmf(matrix, rank=2, variant="constrained", labels=np.r_[labels[:6], [-1] * 8]).codes
     assert len(np.unique(tied, axis=0)) == 2 + 8
+
+
+@pytest.mark.parametrize("variant", ["symmetric", "projective", "concept", "convex"])
+def test_a_variant_without_penalties_can_be_traced_and_refuses_one_that_is_given(variant):
+    matrix = plant(positive=True)[0]
+    fit = partial(nmf, rank=2, variant=variant, init="random")
+    assert jax.eval_shape(fit, matrix @ matrix.T).codes.shape == (SMALL[0], 2)
+    with pytest.raises(ValueError, match="takes no alpha_W"):
+        jax.eval_shape(partial(fit, alpha_W=0.1), matrix @ matrix.T)
+
+
+@pytest.mark.parametrize(("variant", "fault"), [("symmetric", 1.0), ("projective", np.nan)])
+def test_traced_data_that_a_variant_would_refuse_does_not_converge(variant, fault):
+    matrix = plant(positive=True)[0]
+    matrices = np.stack([matrix @ matrix.T] * 2)
+    matrices[1, 0, 1] += fault
+    fit = partial(nmf, rank=2, variant=variant, init="random", tol=1e-3, max_steps=500)
+    assert jax.jit(jax.vmap(fit))(matrices).converged.tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -327,7 +327,9 @@ def recover_matrix(
     Parameters
     ----------
     operator : callable
-        A linear function from the matrix to its measurements, which JAX can trace.
+        A linear function from the matrix to its measurements, which JAX can trace. Concrete data
+        is worked on in float64, and JAX 0.10 cannot trace one int64 NumPy array in both precisions.
+        So if the operator also runs under your own `jit`, give its indices as int32.
     measurements : array of the shape that `operator` returns
         The measured values, with NaN for each missing one.
     shape : tuple of two int
@@ -357,7 +359,7 @@ def recover_matrix(
 
     $full
     >>> from jisrc.lowrank import recover_matrix
-    >>> pairs = rng.permutation(matrix.size).astype(np.int32).reshape(2, -1)
+    >>> pairs = rng.permutation(matrix.size).reshape(2, -1)
     >>> def sums(matrix):
     ...     return matrix.ravel()[pairs].sum(axis=0)
     >>> low = recover_matrix(sums, sums(matrix), matrix.shape, rank=3)
@@ -365,9 +367,6 @@ def recover_matrix(
     True
     """
     values = real_array("measurements", measurements)
-    found = jax.eval_shape(operator, jax.ShapeDtypeStruct(shape, np.float32)).shape
-    if found != values.shape:
-        raise ValueError(f"measurements has shape {values.shape}, but the operator gives {found}")
     xp, delta = namespace(values, corner), np.inf if corner is None else as_float("corner", corner)
     # With a delta of zero, a missing measurement has no gradient.
     deltas, values = (xp.where(values == values, part, 0) for part in (delta, values))

@@ -40,6 +40,10 @@ def nmf(
     needs concrete data: under `jit` or `vmap` there is only the penalty that you give. There is no
     derivative.
 
+    Under `jit` or `vmap`, the "graph" variant needs an `affinity`, and the "projective", "concept"
+    and "convex" ones take no `mask`. Data that a variant would refuse for its holes or its
+    asymmetry then gives a result that has not `converged`.
+
     Parameters
     ----------
     $matrix
@@ -48,6 +52,8 @@ def nmf(
         The number of components.
     tol : float, default=1e-5
         Stop when the objective's relative decrease in a step, averaged over ten, is this small.
+        A small decrease proves no distance to a minimum, even a local one. Multiplicative updates
+        above all can slow down while the fit is still moving, so lower `tol` if the digits matter.
     max_steps : int, default=50000
         The most steps to take.
     **options : dict

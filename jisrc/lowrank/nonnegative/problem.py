@@ -4,13 +4,21 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.core.arrays import Array, Scalar, check_count, check_number, check_settings
+from jisrc.core.arrays import (
+    Array,
+    Scalar,
+    check_count,
+    check_number,
+    check_settings,
+    is_traced,
+    real_array,
+)
 from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative.initialisation import INITS
 from jisrc.lowrank.nonnegative.model import ElasticNet, Factors, Model, Shrinkage, Weighted
 from jisrc.lowrank.nonnegative.reading import read_beta, read_weighted
-from jisrc.lowrank.nonnegative.variants import SIGNED, VARIANTS, Setup
+from jisrc.lowrank.nonnegative.variants import COMPLETE, SIGNED, VARIANTS, Setup
 from jisrc.lowrank.parameters import Data, Mask, Seed, as_float, check_choice
 
 
@@ -39,8 +47,12 @@ def build_model(
         check_number(name, value, or_zero=True)
     check_number("1 − l1_ratio", 1 - l1_ratio, or_zero=True)
     check_settings(variant, VARIANTS[variant], settings)
-    beta = read_beta(beta_loss)
+    beta, unmasked = read_beta(beta_loss), mask is None and weights is None
+    penalised = is_traced(alphas) or any(alphas)
     values, weights = read_weighted(matrix, mask, weights, beta, variant in SIGNED)
+    if variant in COMPLETE and unmasked and is_traced(values):
+        # A trace cannot refuse a NaN, so it stays and makes the fit fail.
+        values, weights = real_array("matrix", matrix), None
     if weights is not None and weights.dtype != bool:
         largest = weights.max() + (weights.max() == 0)
         weights, alphas = weights / largest, [alpha / largest for alpha in alphas]
@@ -62,5 +74,5 @@ def build_model(
         penalty = Shrinkage(as_float("shrinkage", shrinkage, or_zero=True), curvature)
     # Holes make factors sink to zero early. A given penalty may be meant to keep them there.
     lifting = alpha_W is None and alpha_H is None and weights is not None
-    rest = initialise(rows), initialise, on_codes, on_atoms, beta, penalty, lifting
+    rest = initialise(rows), initialise, on_codes, on_atoms, beta, penalty, lifting, penalised
     return *VARIANTS[variant](Setup(data, *rest), **settings), unit

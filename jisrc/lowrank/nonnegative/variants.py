@@ -3,10 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax.numpy as jnp
 import numpy as np
 from scipy import sparse
 
 from jisrc.core.arrays import Array, Scalar, check_count, check_shape, is_traced, namespace
+from jisrc.core.derivatives import require_concrete
 from jisrc.core.observed import Observed
 from jisrc.lowrank.nonnegative import multiplicative, structured
 from jisrc.lowrank.nonnegative.least_squares import Anls, Hals, Semi
@@ -21,10 +23,6 @@ FEWEST_FOR_HALS, MOST_FOR_ANLS = 0.15, 24
 MOST_ROWS = 20_000
 
 
-def _may_be_nonzero(*values: Scalar) -> bool:
-    return is_traced(values) or any(values)
-
-
 class Setup(NamedTuple):
     """The data, scaled to entries of about 1, and what every variant is given."""
 
@@ -36,19 +34,20 @@ class Setup(NamedTuple):
     beta: float
     shrinkage: Shrinkage | None
     lifting: bool
+    penalised: bool  # whether `alpha_W` or `alpha_H` may be other than zero
 
     def model(self, kind: type[Model], **fields: Any) -> Model:
         return kind(self.data, self.on_codes, self.on_atoms, self.shrinkage, **fields)
 
     def multiplicative(self, kind: type[Model], degree: int = 1, **fields: Any) -> Model:
-        ridge = self.shrinkage is not None or _may_be_nonzero(self.on_codes.l2, self.on_atoms.l2)
-        degree = max(degree, 1 + ridge)
+        ridges = self.on_codes.l2, self.on_atoms.l2
+        degree = max(degree, 1 + (self.shrinkage is not None or is_traced(ridges) or any(ridges)))
         return self.model(kind, beta=self.beta, degree=degree, lifting=self.lifting, **fields)
 
     def require_squared_loss(self, name: str, penalties: bool = True) -> None:
         if self.beta != 2:
             raise ValueError(f"{name} is for the Frobenius loss alone")
-        if not penalties and _may_be_nonzero(*self.on_codes, *self.on_atoms):
+        if not penalties and self.penalised:
             raise ValueError(f"{name} takes no alpha_W or alpha_H")
 
     def require_complete(self, name: str) -> None:
@@ -106,6 +105,7 @@ def graph(
     if affinity is None:
         from sklearn.neighbors import kneighbors_graph
 
+        require_concrete("Graph NMF without an affinity", rows)
         check_count("n_neighbors", n_neighbors)
         metric = "euclidean" if rows.mask.all() else "nan_euclidean"
         near = kneighbors_graph(rows.fill(np.nan), min(n_neighbors, count - 1), metric=metric)
@@ -147,7 +147,7 @@ def constrained(setup: Setup, *, labels: Data | None = None) -> Built:
 def projective(setup: Setup) -> Built:
     setup.require_complete("projective NMF")
     codes, atoms = setup.start
-    atoms = atoms / np.linalg.norm(atoms, axis=1, keepdims=True) / 2
+    atoms = atoms / namespace(atoms).linalg.norm(atoms, axis=1, keepdims=True) / 2
     return setup.model(structured.Projective), Factors(codes, atoms)
 
 
@@ -175,8 +175,12 @@ def symmetric(setup: Setup, *, weighted: bool = False) -> Built:
     values, weights = setup.data
     if values.shape != values.T.shape:
         raise ValueError(f"symmetric NMF needs a square matrix, got the shape {values.shape}")
-    seen = setup.data.weigh(np.ones_like(values))
-    if (np.abs(values - values.T) * seen * seen.T > 1e-4).any():
+    seen = setup.data.weigh(np.ones(values.shape, values.dtype))
+    asymmetric = (abs(values - values.T) * seen * seen.T > 1e-4).any()
+    if is_traced(asymmetric):
+        # A trace cannot raise, so the fit fails instead.
+        values = jnp.where(asymmetric, jnp.nan, values)
+    elif asymmetric:
         raise ValueError("symmetric NMF needs a symmetric matrix")
     # An entry that is observed on one side is known on both.
     both = seen + seen.T
@@ -193,3 +197,5 @@ VARIANTS: dict[str, Callable[..., Built]] = {
 }
 # The variants that take data of either sign.
 SIGNED = ("semi", "convex")
+# The variants that take no holes.
+COMPLETE = ("projective", "concept", "convex")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from jisrc.core.arrays import Array, Scalar
+from jisrc.core.arrays import Array, Scalar, check_shape
 from jisrc.core.compilation import pytree, static
 from jisrc.core.linalg import norm, safe_ratio
 from jisrc.core.loops import select
@@ -59,6 +59,9 @@ class HuberLoss:
 
     def gradient(self, matrix: Array) -> Array:
         fit, transpose = jax.vjp(self.operator, matrix)
+        # A trace of its own for this check might be in another precision, which JAX 0.10 confuses.
+        reason = f"the operator gives {fit.shape}"
+        check_shape("measurements", self.measurements, [fit.shape], reason)
         return transpose(jnp.clip(fit - self.measurements, -self.delta, self.delta))[0]
 
 
