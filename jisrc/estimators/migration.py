@@ -8,51 +8,36 @@ what they mean, give it a function in `UPGRADES`. If an estimator gains a parame
 `NEW_PARAMETERS`. `PICKLED` describes files that exist, and never changes.
 """
 
-import bz2
 import functools
-import gzip
 import inspect
 import io
-import lzma
 import operator
 import os
 import pickle
 import pkgutil
-import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from joblib.compressor import _COMPRESSORS
 from joblib.numpy_pickle import NumpyUnpickler
 from sklearn.base import BaseEstimator, clone
 
 import jisrc
-from jisrc.estimators.records import Record, from_record, map_records, record_class
+from jisrc.estimators.records import ESTIMATORS, Record, from_record, map_records, record_class
 from jisrc.features.images import FEWEST_PIXELS
 from jisrc.features.preprocessing import Preprocessor
 from jisrc.features.scaling import common_scale, unit_ranges
 from jisrc.kernels.strata import Strata
 from jisrc.recovery import METHODS
 
-# The record that each class of 0.2.0 becomes. A named tuple is pickled without the names of its
-# fields, so those follow.
+# The record that each class of 0.2.0 becomes, apart from the estimators, which keep their names. A
+# named tuple is pickled without the names of its fields, so those follow.
 PICKLED = {
     "jisrc.coding.dictionary.Dictionary": "Dictionary",
     "jisrc.dictionary.online.Learner": "Learner",
     "jisrc.dictionary.online.State": "LearnerState atoms gram cross steps",
-    "jisrc.estimators.classifier.ISRCClassifier": "ISRCClassifier",
-    "jisrc.estimators.classifier_cv.ISRCClassifierCV": "ISRCClassifierCV",
-    "jisrc.estimators.clustering.LowRankClustering": "LowRankClustering",
-    "jisrc.estimators.coder.SparseCoder": "SparseCoder",
-    "jisrc.estimators.completion.MatrixCompletion": "MatrixCompletion",
-    "jisrc.estimators.dictionary.DictionaryLearning": "DictionaryLearning",
-    "jisrc.estimators.imputer.ISRCImputer": "ISRCImputer",
-    "jisrc.estimators.nmf.NMF": "NMF",
-    "jisrc.estimators.robust_pca.RobustPCA": "RobustPCA",
-    "jisrc.estimators.sketches.CUR": "CUR",
-    "jisrc.estimators.sketches.Nystroem": "Nystroem",
-    "jisrc.estimators.sketches.TruncatedSVD": "TruncatedSVD",
     "jisrc.lowrank.folding.Prior": "Prior rows",
     "jisrc.lowrank.landmarks.Landmarks": "Landmarks positions rows mapping",
     "jisrc.lowrank.nonnegative.fitting.Sums": "Sums gram cross rows batches",
@@ -63,7 +48,11 @@ PICKLED = {
     "jisrc.recognition.scaling.Scaling": "Scaling origin spans usable",
     "jisrc.recognition.warping.Warp": "Warp",
 }
-ESTIMATOR_PATHS = {name: path for path, name in PICKLED.items() if ".estimators." in path}
+# The paths of the classifiers, as the checkpoint of a sweep has them.
+SWEPT = {
+    "ISRCClassifier": "jisrc.estimators.classifier.ISRCClassifier",
+    "ISRCClassifierCV": "jisrc.estimators.classifier_cv.ISRCClassifierCV",
+}
 # Where other private names have gone. A `Solution` is pickled with these functions.
 MOVED = {
     "jisrc.coding.solve._completed": "jisrc.lasso.solve:_completed",
@@ -82,14 +71,8 @@ RECIPE = {"taper": 0.2, "noise": 0.03, "tau": 3.0, "gamma": 3.0, "supervised": F
 # The earliest files have no warps.
 NO_WARP = Record("Warp", {"columns": ()})
 
-# How the files begin that `joblib.dump` compresses, and how to expand them.
-COMPRESSIONS: dict[bytes, Callable[[bytes], bytes]] = {
-    **dict.fromkeys([b"x\x01", b"x^", b"x\x9c", b"x\xda"], zlib.decompress),
-    **dict.fromkeys([b"\xfd7zXZ", b"]\x00"], lzma.decompress),
-    b"\x1f\x8b": gzip.decompress,
-    b"BZh": bz2.decompress,
-}
-PICKLE_SIGNATURES = b"\x80", b"ccopy_reg", *COMPRESSIONS
+# How a pickle begins, also if `joblib.dump` has compressed it.
+PICKLE_SIGNATURES = b"\x80", b"ccopy_reg", *(each.prefix for each in _COMPRESSORS.values())
 
 
 def _classifier(fields: dict) -> dict:
@@ -120,22 +103,18 @@ def _form(fields: dict) -> Record:
     """The keys of a form's "settings" and its other fields told which coder it had."""
     settings, sparse, normalize = fields["settings"], fields["sparse"], fields["normalize"]
     if fields.get("landmarks"):
-        own = {key: settings.get(key) for key in ("tau", "gamma", "shrinkage")}
-        coder = Record(
-            "LandmarkCoder", own | {"n_landmarks": fields["landmarks"], "sparse": sparse}
-        )
+        kind, own = "LandmarkCoder", {"sparse": sparse, "n_landmarks": fields["landmarks"]}
+        own |= {key: settings.get(key) for key in ("tau", "gamma", "shrinkage")}
     elif "offset" in settings:
-        own = {"normalize": normalize, "sparse": sparse, "n_neighbors": fields["neighbours"]}
-        coder = Record("KernelCoder", settings | own)
+        kind, own = "KernelCoder", settings | {"normalize": normalize}
+        own |= {"sparse": sparse, "n_neighbors": fields["neighbours"]}
     elif fields.get("coder"):
-        own = {"method": fields["coder"], "options": fields["coder_settings"] or {}}
-        coder = Record("RecoveryCoder", own | {"normalize": normalize})
+        kind, own = "RecoveryCoder", {"normalize": normalize}
+        own |= {"method": fields["coder"], "options": fields["coder_settings"] or {}}
     else:
-        coder = Record(
-            "LassoCoder" if sparse else "RidgeCoder", settings | {"normalize": normalize}
-        )
-    own = {"weights": fields["sharpness"], "outlier_threshold": fields["usual"]}
-    return Record("Member", {"coder": coder} | own)
+        kind, own = "LassoCoder" if sparse else "RidgeCoder", settings | {"normalize": normalize}
+    member = {"weights": fields["sharpness"], "outlier_threshold": fields["usual"]}
+    return Record("Member", {"coder": Record(kind, own)} | member)
 
 
 def _imputer(fields: dict) -> dict:
@@ -193,7 +172,7 @@ UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
 def upgrade(record: Record) -> Record:
     """A record of 0.2.0 as one of the present version, with all the records inside it."""
     name, fields = record.name, NEW_PARAMETERS.get(record.name, {}) | record.fields
-    if name in UPGRADES and (name not in ESTIMATOR_PATHS or "n_features_in_" in fields):
+    if name in UPGRADES and (name not in ESTIMATORS or "n_features_in_" in fields):
         new = UPGRADES[name](fields)
         name, fields = (new.name, new.fields) if isinstance(new, Record) else (name, new)
     return Record(name, map_records(upgrade, fields))
@@ -233,9 +212,9 @@ def migrate(path: str | os.PathLike) -> Any:
     content = Path(path).read_bytes()
     if content.startswith(b"PK"):
         raise ValueError(f"{path} is not a pickle. Open a model file with jisrc.estimators.load")
-    for signature, decompress in COMPRESSIONS.items():
-        if content.startswith(signature):
-            content = decompress(content)
+    for compressor in _COMPRESSORS.values():
+        if content.startswith(compressor.prefix):
+            content = compressor.decompressor_file(io.BytesIO(content)).read()
     # The third argument differs between releases of joblib, and None suits them all.
     stored = _OldUnpickler(os.fspath(path), io.BytesIO(content), None).load()
     # Only pickling reaches the records inside objects of any class, so they are swapped on the way
@@ -247,7 +226,7 @@ def migrate(path: str | os.PathLike) -> Any:
 class _Pickled(Record):
     """A stand-in for a class of 0.2.0, which collects the fields that a pickle gives it."""
 
-    positional: list[str]
+    positional: tuple[str, ...]
 
     def __new__(cls, *values: Any) -> "_Pickled":
         record = super().__new__(cls)
@@ -259,8 +238,7 @@ class _Pickled(Record):
 
 
 @functools.cache
-def _stand_in(path: str) -> type:
-    name, *positional = PICKLED[path].split()
+def _stand_in(name: str, *positional: str) -> type:
     return type(name, (_Pickled,), {"name": name, "positional": positional})
 
 
@@ -269,7 +247,9 @@ class _OldUnpickler(NumpyUnpickler):
 
     def find_class(self, module: str, name: str) -> Any:
         if (path := f"{module}.{name}") in PICKLED:
-            return _stand_in(path)
+            return _stand_in(*PICKLED[path].split())
+        if module.startswith("jisrc.estimators.") and name in ESTIMATORS:
+            return _stand_in(name)
         if path in MOVED:
             return pkgutil.resolve_name(MOVED[path])
         if module.startswith("jisrc."):
@@ -303,8 +283,7 @@ def old_sweep_jobs(classifier: BaseEstimator) -> Iterator[tuple[BaseEstimator, b
     scale, so a sweep with the default is finished unscaled, as it was begun.
     """
     name = type(classifier).__name__
-    path = ESTIMATOR_PATHS.get(name)
-    described = f"<class '{path}'>" if path else repr(type(classifier))
+    described = f"<class '{SWEPT[name]}'>" if name in SWEPT else repr(type(classifier))
     new = NEW_PARAMETERS.get(name, {}).items()
     parameters = dict(item for item in classifier.get_params().items() if item not in new)
     yield classifier, described.encode(), parameters

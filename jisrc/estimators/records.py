@@ -3,7 +3,7 @@
 A stored object is a `Record`: a name and plain fields. `RECORDS` says which class each record
 becomes, and docs/formats.md describes the same table for users. Files must keep opening, so:
 
-- If you move or rename a class, change its path in `RECORDS`, and leave the record's name.
+- If you move or rename a private class, change its path in `RECORDS`, and leave the record's name.
 - If you rename an attribute, write its field as `stored_name=new_attribute`.
 - If you add, drop or redefine a field, change `RECORDS` and docs/formats.md, and have the
   functions of `migration` turn the old records into the new ones. Once a version of the format has
@@ -15,81 +15,51 @@ import pkgutil
 from collections.abc import Callable
 from typing import Any
 
-from sklearn.base import BaseEstimator
-
 # Any estimator may have these. `layout_` is the command line's note of the columns and rows.
 COMMON_FIELDS = "n_features_in_ feature_names_in_ output=_sklearn_output_config layout_"
 
-# Each record's class, as a path below `jisrc`, and its fields. An estimator's fields are its
-# parameters and then its fitted attributes. A class is imported only when it is needed.
-RECORDS = {
-    "ISRCClassifier": (
-        "estimators:ISRCClassifier",
-        """tau loss delta refits penalty metric shrinkage kernel gamma n_neighbors n_landmarks
-        coder coder_params atoms n_atoms repair decision scale normalize temperature reject_below
-        reject_label tol max_iter
+# The fields of each class of `jisrc.estimators`: its parameters, and then its fitted attributes.
+ESTIMATORS = {
+    "ISRCClassifier": """tau loss delta refits penalty metric shrinkage kernel gamma n_neighbors
+        n_landmarks coder coder_params atoms n_atoms repair decision scale normalize temperature
+        reject_below reject_label tol max_iter
         model_ classes_ recipe_ tau_ sources_ n_iter_""",
-    ),
-    "ISRCClassifierCV": (
-        "estimators:ISRCClassifierCV",
-        """p cv loss n_steps random_state reject_below reject_label tol max_iter
+    "ISRCClassifierCV": """p cv loss n_steps random_state reject_below reject_label tol max_iter
         model_ classes_ recipe_ forms_ tau_ shrinkage_ gamma_ temperature_ scale_ best_score_
         validation_ histories_ n_iter_""",
-    ),
-    "ISRCImputer": (
-        "estimators:ISRCImputer",
-        """p cv random_state tol max_iter
+    "ISRCImputer": """p cv random_state tol max_iter
         model_ recipe_ error_ scale_ n_iter_""",
-    ),
-    "CUR": (
-        "estimators:CUR",
-        """n_components n_rows selection random_state
+    "CUR": """n_components n_rows selection random_state
         components_ prior_ rows_ columns_ C_ U_ R_""",
-    ),
-    "DictionaryLearning": (
-        "estimators:DictionaryLearning",
-        """n_components method alpha n_nonzero_coefs max_iter batch_size random_state
+    "DictionaryLearning": """n_components method alpha n_nonzero_coefs max_iter batch_size
+        random_state
         components_ mean_ moments_ learner_ alpha_ n_iter_ converged_""",
-    ),
-    "LowRankClustering": (
-        "estimators:LowRankClustering",
-        """n_clusters method alpha tol max_iter random_state
+    "LowRankClustering": """n_clusters method alpha tol max_iter random_state
         labels_ representation_ affinity_matrix_ n_iter_ converged_""",
-    ),
-    "MatrixCompletion": (
-        "estimators:MatrixCompletion",
-        """method rank alpha noise side scale offsets tol max_iter random_state
+    "MatrixCompletion": """method rank alpha noise side scale offsets tol max_iter random_state
         components_ embedding_ scaling_ units_ reach_ prior_ penalty_ typical_count_ rank_ alpha_
         error_ baseline_error_ n_iter_ converged_""",
-    ),
-    "NMF": (
-        "estimators:NMF",
-        """n_components variant solver beta_loss alpha_W alpha_H l1_ratio shrinkage variant_params
-        init tol max_iter random_state
+    "NMF": """n_components variant solver beta_loss alpha_W alpha_H l1_ratio shrinkage
+        variant_params init tol max_iter random_state
         components_ embedding_ n_components_ reconstruction_err_ shrinkage_ sums_ code_prior=_prior
         calibration=_calibration recent_rows=_recent n_iter_ converged_""",
-    ),
-    "Nystroem": (
-        "estimators:Nystroem",
-        """kernel gamma coef0 degree kernel_params n_components selection rank optimal random_state
+    "Nystroem": """kernel gamma coef0 degree kernel_params n_components selection rank optimal
+        random_state
         components_ component_indices_ landmarks_ prior_ _n_features_out""",
-    ),
-    "RobustPCA": (
-        "estimators:RobustPCA",
-        """method alpha noise softness rank share scale tol max_iter
+    "RobustPCA": """method alpha noise softness rank share scale tol max_iter
         components_ singular_values_ low_rank_ sparse_ scale_ noise_ rank_ alpha_ table_model=_table
         n_iter_ converged_""",
-    ),
-    "SparseCoder": (
-        "estimators:SparseCoder",
-        """dictionary method n_nonzero_coefs alpha noise positive method_params tol max_iter
+    "SparseCoder": """dictionary method n_nonzero_coefs alpha noise positive method_params tol
+        max_iter
         n_iter_""",
-    ),
-    "TruncatedSVD": (
-        "estimators:TruncatedSVD",
-        """n_components algorithm n_iter random_state
+    "TruncatedSVD": """n_components algorithm n_iter random_state
         components_ singular_values_ prior_""",
-    ),
+}
+
+# Each record's class, as a path below `jisrc`, and its fields. A class is imported only when it is
+# needed.
+RECORDS = {
+    **{name: (f"estimators:{name}", f"{own} {COMMON_FIELDS}") for name, own in ESTIMATORS.items()},
     "Predictor": (
         "prediction.model:Predictor",
         """preprocessor scaled head members robustness scale imputer_config fills_in_logs
@@ -144,8 +114,6 @@ def record_class(name: str) -> type:
 def attributes(name: str) -> dict[str, str]:
     """The attribute that holds each of a record's fields."""
     fields = RECORDS[name][1].split()
-    if issubclass(record_class(name), BaseEstimator):
-        fields += COMMON_FIELDS.split()
     return {field.partition("=")[0]: field.rpartition("=")[2] for field in fields}
 
 
@@ -167,7 +135,7 @@ def from_record(record: Record) -> Any:
     kind, listed = record_class(record.name), attributes(record.name)
     fields = map_records(from_record, record.fields)
     values = {listed.get(key, key): value for key, value in fields.items()}
-    if not issubclass(kind, BaseEstimator):
+    if record.name not in ESTIMATORS:
         return kind(**values)
     parameters = inspect.signature(kind).parameters
     estimator = kind(**{key: values.pop(key) for key in parameters if key in values})

@@ -23,7 +23,7 @@ from jisrc.core.atomic import replacing
 from jisrc.core.containers import unpack
 from jisrc.estimators.constraints import check_parameters
 from jisrc.estimators.migration import PICKLE_SIGNATURES, upgrade
-from jisrc.estimators.records import Record, attributes, from_record, to_record
+from jisrc.estimators.records import ESTIMATORS, Record, attributes, from_record, to_record
 
 FORMAT, VERSION, HEADER = "jisrc model", 2, "model.json"
 
@@ -58,7 +58,7 @@ def save(estimator: BaseEstimator, path: str | os.PathLike) -> None:
     ['model.json', '0.npy']
     """
     record = to_record(estimator)
-    if record is None or not isinstance(estimator, BaseEstimator):
+    if record is None or record.name not in ESTIMATORS:
         raise TypeError(f"only the classes of jisrc.estimators can be saved, got {estimator!r}")
     check_is_fitted(estimator)
     # `load` would refuse a file with a parameter that was made invalid after the fit.

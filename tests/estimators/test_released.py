@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -90,6 +91,12 @@ def test_migrate_returns_whatever_joblib_dumped():
     nmf, dictionary = stored["online"]
     assert nmf.partial_fit(rows).sums_.batches == 2
     assert dictionary.partial_fit(rows).n_iter_ == 2
+
+
+@pytest.mark.parametrize("method", ["zlib", "gzip", "bz2", "lzma", "xz"])
+def test_migrate_expands_what_joblib_compressed(tmp_path, method):
+    joblib.dump({"rows": np.eye(3)}, tmp_path / "stored", compress=(method, 3))
+    np.testing.assert_array_equal(migrate(tmp_path / "stored")["rows"], np.eye(3))
 
 
 def test_migrate_sends_a_model_file_to_load():
