@@ -12,12 +12,11 @@ from sklearn.exceptions import ConvergenceWarning
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
 from jisrc.estimators.coder import warn_of_failures
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, StrOptions
-from jisrc.estimators.convergence import IterativeEstimator
-from jisrc.estimators.factors import RandomState, documented
+from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
+from jisrc.estimators.factors import IterativeEstimator, RandomState, documented
 from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.parameters import Data
-from jisrc.lowrank.sketching import filled
+from jisrc.lowrank.sketching.filling import filled
 
 # A square matrix of this side takes 800 MB, and the fit holds several.
 MOST_ROWS = 10_000
@@ -77,13 +76,10 @@ class LowRankClustering(ClusterMixin, IterativeEstimator):
     [[0], [1], [2]]
     """
 
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = IterativeEstimator._parameter_constraints | {
         "n_clusters": [COUNT],
         "method": [StrOptions({"lrr", "ssc"})],
         "alpha": [POSITIVE, None],
-        "tol": [NOT_NEGATIVE],
-        "max_iter": [COUNT],
-        "random_state": ["random_state"],
     }
     _types = (np.float64,)
 

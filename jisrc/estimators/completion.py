@@ -4,7 +4,7 @@ from typing import ClassVar, Self
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
+from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -12,8 +12,11 @@ from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
 from jisrc.estimators.base import like, warn_of_winsorising
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, StrOptions
-from jisrc.estimators.convergence import IterativeEstimator
-from jisrc.estimators.factors import RandomState, documented
+from jisrc.estimators.factors import (
+    ComponentTransformer,
+    RandomState,
+    documented,
+)
 from jisrc.features.outliers import winsorise
 from jisrc.features.scaling import Scaling, standard_scores
 from jisrc.lowrank.choosing import choose
@@ -31,7 +34,7 @@ MIXED_RATIO, FEWEST_ENTRIES = 10, 5
 
 
 @documented
-class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimator):
+class MatrixCompletion(OneToOneFeatureMixin, ComponentTransformer):
     """Fill missing entries from a fit of low rank: fit once, then transform any rows.
 
     `X` is dense with NaN for each missing entry, or a SciPy sparse matrix that stores just the
@@ -103,7 +106,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimato
     True
     """
 
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
         "method": [StrOptions({"auto", *METHODS})],
         "rank": [COUNT, None],
         "alpha": [NOT_NEGATIVE, None],
@@ -113,7 +116,6 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimato
         "offsets": ["boolean", None],
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT, None],
-        "random_state": ["random_state"],
     }
     _types = (np.float64,)
     units_: float | np.ndarray
@@ -141,9 +143,6 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimato
         tags.input_tags.sparse = self.method in ("auto", *FACTOR_METHODS)
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
     def _matrix(self, X: Data, fitting: bool = False) -> Matrix:
         # Converting a sparse matrix would add up entries that it stores twice.
         X = to_csr(X) if is_sparse(X) and X.ndim == 2 else X
@@ -167,7 +166,7 @@ class MatrixCompletion(OneToOneFeatureMixin, TransformerMixin, IterativeEstimato
         given = self._matrix(X, fitting=True)
         scaled, self.units_, self.reach_ = self._scales(given), 1.0, np.inf
         matrix, scaling = self._in_model_units(given, scaled)
-        settings = {name: getattr(self, name) for name in ("rank", "alpha", "noise", "side", "tol")}
+        settings = self._given("rank", "alpha", "noise", "side", "tol")
         settings["max_steps"], pooled = self.max_iter, not (scaled or np.ndim(self.units_))
         found = choose(matrix, self.method, settings, self.offsets, pooled, self._seed())
         fit, chosen, self.error_, self.baseline_error_ = found

@@ -1,18 +1,22 @@
-"""What the estimators share that write rows as codes times `components_`."""
+"""The base classes of the estimators that factorise their rows."""
 
-from typing import TypeAlias
+import warnings
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_array, check_is_fitted
 
 from jisrc.core.docstrings import SharedText
 from jisrc.core.observed import Observed
+from jisrc.dictionary.spca import Components
 from jisrc.estimators import parameters
-from jisrc.estimators.base import like
-from jisrc.estimators.convergence import IterativeEstimator
+from jisrc.estimators.base import RowReader, like
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE
 from jisrc.lowrank import parameters as lowrank_parameters
 from jisrc.lowrank.parameters import Data
+from jisrc.lowrank.results import Factorisation, LowRank, Status
 
 RandomState: TypeAlias = int | np.random.RandomState | None
 
@@ -45,13 +49,40 @@ documented = SharedText(
 )
 
 
-class FactorEstimator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, IterativeEstimator):
-    """A subclass sets `components_` in `fit`, and gives rows their codes in `_code`."""
+class IterativeEstimator(RowReader):
+    """An estimator whose `fit` may run one of the iterative methods."""
+
+    # An entry holds only for a subclass that has the parameter.
+    _parameter_constraints: ClassVar[dict] = {
+        "tol": [NOT_NEGATIVE],
+        "max_iter": [COUNT],
+        "random_state": ["random_state"],
+    }
+
+    def _given(self, *names: str) -> dict[str, Any]:
+        """Those of the named parameters that are not None."""
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
+
+    def _note_status(self, status: Status | LowRank | Factorisation | Components) -> None:
+        """Set `n_iter_` and `converged_` from a result, and warn if it did not converge."""
+        self.n_iter_, self.converged_ = int(status.steps), bool(status.converged)
+        if not self.converged_:
+            message = f"{type(self).__name__} did not converge in {status.steps} steps: "
+            message += f"the {status.criterion} is {status.gap:.3g}."
+            warnings.warn(f"{message} Raise max_iter or tol.", ConvergenceWarning, stacklevel=3)
+
+
+class ComponentTransformer(TransformerMixin, IterativeEstimator):
+    """A transformer that is fitted once it has `components_`."""
 
     components_: np.ndarray
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "components_")
+
+
+class FactorEstimator(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
+    """A subclass sets `components_` in `fit`, and gives rows their codes in `_code`."""
 
     @property
     def _n_features_out(self) -> int:

@@ -12,12 +12,10 @@ from jisrc.core.observed import Observed
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, Interval, StrOptions
 from jisrc.estimators.factors import FactorEstimator, RandomState, documented
 from jisrc.lowrank.nonnegative import fitting, online
-from jisrc.lowrank.nonnegative.coding import nonnegative_codes
+from jisrc.lowrank.nonnegative.coding import CodePrior, calibrate, fit_prior, nonnegative_codes
 from jisrc.lowrank.nonnegative.cross_validation import inlier_weights
-from jisrc.lowrank.nonnegative.initialisation import INITS
 from jisrc.lowrank.nonnegative.model import Weighted
-from jisrc.lowrank.nonnegative.prior import CodePrior, calibrate, fit_prior
-from jisrc.lowrank.nonnegative.reading import BETAS, read_beta, read_weighted
+from jisrc.lowrank.nonnegative.problem import BETAS, INITS, read_beta, read_weighted
 from jisrc.lowrank.nonnegative.variants import COMPLETE, SIGNED, SOLVERS, VARIANTS
 from jisrc.lowrank.parameters import Data, Mask
 
@@ -115,7 +113,7 @@ class NMF(FactorEstimator):
     _prior: CodePrior | None
     _calibration: tuple[np.ndarray, np.ndarray] | None
     _recent: Weighted | None
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT, None],
         "variant": [StrOptions(set(VARIANTS))],
         "solver": [StrOptions(set(SOLVERS))],
@@ -126,9 +124,6 @@ class NMF(FactorEstimator):
         "shrinkage": [NOT_NEGATIVE, None],
         "variant_params": [dict, None],
         "init": [StrOptions(set(INITS))],
-        "tol": [NOT_NEGATIVE],
-        "max_iter": [COUNT],
-        "random_state": ["random_state"],
     }
 
     def __init__(
@@ -178,8 +173,7 @@ class NMF(FactorEstimator):
             The fitted estimator.
         """
         X = self._read(X, fitting=True, ensure_all_finite=False)
-        names = "variant", "beta_loss", "alpha_W", "l1_ratio", "shrinkage", "init"
-        options = {name: getattr(self, name) for name in names}
+        options = self._given("variant", "beta_loss", "alpha_W", "l1_ratio", "shrinkage", "init")
         options |= {"rank": self.n_components or X.shape[1], "alpha_H": self._alpha_H}
         options |= {"weights": weights, "seed": self._seed()}
         options |= {} if self.solver == "auto" else {"solver": self.solver}
@@ -224,7 +218,7 @@ class NMF(FactorEstimator):
         self.fit(X, y, mask=mask, weights=weights)
         if self.variant in ("graph", "orthogonal", "constrained", "symmetric"):
             return self.embedding_
-        return self._codes_of(self._weighted(self._read(X, ensure_all_finite=False), mask, weights))
+        return self.transform(X, mask=mask, weights=weights)
 
     @documented
     def transform(self, X: Data, *, mask: Mask = None, weights: Data | None = None) -> np.ndarray:

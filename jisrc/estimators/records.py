@@ -87,9 +87,8 @@ RECORDS = {
     "LearnerState": ("dictionary.online:State", "atoms gram cross steps"),
     "Moments": ("dictionary.moments:Moments", "rows counts means deviations"),
     "Landmarks": ("lowrank.sketching.nystroem:Landmarks", "positions rows mapping"),
-    "Prior": ("lowrank.projection:Prior", "rows"),
-    "ShrunkPrior": ("lowrank.sketching.filling:ShrunkPrior", "prior weight"),
-    "CodePrior": ("lowrank.nonnegative.prior:CodePrior", "centre spreads factors noise"),
+    "Prior": ("lowrank.projection:Prior", "rows weight"),
+    "CodePrior": ("lowrank.nonnegative.coding:CodePrior", "centre spreads factors noise"),
     "Sums": ("lowrank.nonnegative.online:Sums", "gram cross rows batches"),
     "Weighted": ("lowrank.nonnegative.model:Weighted", "values weights"),
     "TableModel": (

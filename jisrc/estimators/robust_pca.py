@@ -96,7 +96,7 @@ class RobustPCA(FactorEstimator):
     """
 
     _table: TableModel | None
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "method": [StrOptions(set(METHODS))],
         "alpha": [POSITIVE, None],
         "noise": [NOT_NEGATIVE, None],
@@ -104,8 +104,6 @@ class RobustPCA(FactorEstimator):
         "rank": [COUNT, None],
         "share": [Interval(Real, 0, 1, closed="left"), None],
         "scale": ["boolean", StrOptions({"auto"})],
-        "tol": [NOT_NEGATIVE],
-        "max_iter": [COUNT],
     }
 
     def __init__(
@@ -132,8 +130,7 @@ class RobustPCA(FactorEstimator):
         $fit
         """
         rows, method = self._rows(X, fitting=True), METHODS[self.method]
-        names = "alpha", "noise", "softness", "rank", "share"
-        settings = {name: value for name in names if (value := getattr(self, name)) is not None}
+        settings = self._given("alpha", "noise", "softness", "rank", "share")
         if self.method == "godec" and self.noise == 0:
             del settings["noise"]
         check_settings(self.method, method, settings)

@@ -6,19 +6,18 @@ from numbers import Real
 from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.metrics.pairwise import PAIRWISE_KERNEL_FUNCTIONS, pairwise_kernels
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc import lowrank
 from jisrc.core.observed import Observed, observe
-from jisrc.estimators.base import RowReader
 from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
-from jisrc.estimators.factors import FactorEstimator, RandomState, documented
+from jisrc.estimators.factors import ComponentTransformer, FactorEstimator, RandomState, documented
 from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.projection import Prior, fold_in
-from jisrc.lowrank.sketching.filling import ShrunkPrior, fill_and_learn_prior, filled
+from jisrc.lowrank.sketching.filling import fill_and_learn_prior, filled
 from jisrc.lowrank.sketching.nystroem import Kernel
 from jisrc.lowrank.sketching.selection import SELECTIONS
 
@@ -26,7 +25,7 @@ from jisrc.lowrank.sketching.selection import SELECTIONS
 class Projection(FactorEstimator):
     """An estimator that codes by least squares on `components_` once `prior_` fills the holes."""
 
-    prior_: Prior | ShrunkPrior
+    prior_: Prior
 
     def _code(self, rows: Observed) -> np.ndarray:
         filled_rows = Observed(self.prior_.fill(rows), np.broadcast_to(True, rows.mask.shape))
@@ -71,11 +70,10 @@ class TruncatedSVD(Projection):
     True
     """
 
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT],
         "algorithm": [StrOptions({"randomized", "exact"})],
         "n_iter": [COUNT],
-        "random_state": ["random_state"],
     }
 
     def __init__(
@@ -148,11 +146,10 @@ class CUR(Projection):
     ((3,), True)
     """
 
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT],
         "n_rows": [COUNT, None],
         "selection": [StrOptions(set(SELECTIONS))],
-        "random_state": ["random_state"],
     }
 
     def __init__(
@@ -181,7 +178,7 @@ class CUR(Projection):
 
 
 @documented
-class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
+class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
     """Give rows features whose inner products approximate a kernel, from a few landmark rows.
 
     Holes get their conditional means under a Gaussian model of the training rows, in `fit` and in
@@ -235,7 +232,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
     ((90, 30), True)
     """
 
-    _parameter_constraints: ClassVar[dict] = {
+    _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
         "kernel": [StrOptions(set(PAIRWISE_KERNEL_FUNCTIONS)), callable],
         "gamma": [POSITIVE, None],
         "coef0": [Real, None],
@@ -245,7 +242,6 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         "selection": [StrOptions(set(SELECTIONS))],
         "rank": [COUNT, None],
         "optimal": ["boolean"],
-        "random_state": ["random_state"],
     }
 
     def __init__(
@@ -271,14 +267,9 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "components_")
-
     @property
     def _kernel(self) -> Kernel:
-        given = {name: getattr(self, name) for name in ("gamma", "coef0", "degree")}
-        given = {name: value for name, value in given.items() if value is not None}
-        given |= self.kernel_params or {}
+        given = self._given("gamma", "coef0", "degree") | (self.kernel_params or {})
         if self.kernel == "rbf":
             return lowrank.rbf(given.get("gamma", 1 / self.n_features_in_))
         return functools.partial(pairwise_kernels, metric=self.kernel, filter_params=True, **given)
@@ -292,7 +283,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, TransformerMixin, RowReader):
         rows = self._read(X, fitting=True)
         # A prior that was shrunk towards the means would make all rows look nearer than they are.
         self.prior_ = Prior.of(filled(rows, seed=self._seed()))
-        options = {name: getattr(self, name) for name in ("selection", "rank", "optimal")}
+        options = self._given("selection", "rank", "optimal")
         options |= {"n_landmarks": self.n_components, "seed": self._seed()}
         self.landmarks_ = lowrank.nystroem(self._filled(rows), self._kernel, **options)
         self.component_indices_, self.components_, mapping = self.landmarks_

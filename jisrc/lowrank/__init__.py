@@ -21,35 +21,15 @@ from jisrc.lowrank.sketching.cur import Columns, Skeleton, cur, cx
 from jisrc.lowrank.sketching.nystroem import Landmarks, nystroem, rbf
 from jisrc.lowrank.sketching.svd import randomized_svd, truncated_svd
 
-__all__ = [
-    "Columns",
-    "Completion",
-    "Factorisation",
-    "Landmarks",
-    "LowRank",
-    "Separation",
-    "Skeleton",
-    "als",
-    "complete",
-    "cur",
-    "cx",
-    "godec",
-    "incoherence",
-    "low_rank_representation",
-    "nmf",
-    "nuclear_norm",
-    "nystroem",
-    "one_bit",
-    "pcp",
-    "randomized_svd",
-    "rbf",
-    "recover_matrix",
-    "scaled_gd",
-    "soft_impute",
-    "soft_impute_path",
-    "sparse_representation",
-    "svp",
-    "svt",
-    "truncated_nuclear_norm",
-    "truncated_svd",
-]
+# Completion
+__all__ = ["Completion", "LowRank", "als", "complete", "incoherence", "recover_matrix", "scaled_gd"]
+__all__ += ["nuclear_norm", "one_bit", "soft_impute", "soft_impute_path", "svp", "svt"]
+__all__ += ["truncated_nuclear_norm"]
+# Robust PCA, subspace clustering and NMF
+__all__ += ["Separation", "godec", "pcp"]
+__all__ += ["low_rank_representation", "sparse_representation"]
+__all__ += ["Factorisation", "nmf"]
+# Sketches
+__all__ += ["randomized_svd", "truncated_svd"]
+__all__ += ["Columns", "Skeleton", "cur", "cx"]
+__all__ += ["Landmarks", "nystroem", "rbf"]

@@ -11,9 +11,9 @@ import numpy as np
 from jisrc.core.arrays import check_settings
 from jisrc.core.derivatives import require_concrete
 from jisrc.core.observed import observe_matrix
-from jisrc.lowrank.completion.alternating import svd_of_product
 from jisrc.lowrank.completion.cross_validation import HeldOut, Trial, search
 from jisrc.lowrank.completion.entries import Matrix, is_sparse, pattern, to_csr
+from jisrc.lowrank.completion.factorisation import svd_of_product
 from jisrc.lowrank.completion.fits import Fit
 from jisrc.lowrank.completion.models import FACTOR_METHODS, METHODS, Model
 from jisrc.lowrank.parameters import Data, Mask, Seed, public

@@ -126,6 +126,8 @@ class Prior(NamedTuple):
     """A sample of complete rows, whose principal components fill the holes of other rows."""
 
     rows: np.ndarray
+    # The fills keep this fraction of their distance from the mean. It is less if `rows` had holes.
+    weight: float = 1.0
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Prior":
@@ -143,4 +145,5 @@ class Prior(NamedTuple):
         factors = principal_factors(scores, min(PRIOR_RANK, max(len(scores) // 3, 1)))
         noise = max(2 * (np.sum(scores**2) - np.sum(factors**2)) / len(centre), LEAST_NOISE)
         means = Gaussian(centre, spreads, factors, noise).conditional_means(samples)
+        means = means if self.weight == 1 else centre + self.weight * (means - centre)
         return np.where(samples.mask, samples.values, means)

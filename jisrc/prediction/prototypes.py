@@ -9,11 +9,12 @@ from jisrc.dictionary import ksvd
 from jisrc.dictionary.atoms import unit_rows
 from jisrc.imputation.training import TrainingRows
 from jisrc.kernels.strata import Strata
-from jisrc.lowrank import nmf, sketching
+from jisrc.lowrank import nmf
+from jisrc.lowrank.sketching.selection import select_rows
 
 
 def by_cx(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:
-    return filled[sketching.select_rows(np.asarray(unit_rows(filled)), count, "pivoted", 0)]
+    return filled[select_rows(np.asarray(unit_rows(filled)), count, "pivoted", 0)]
 
 
 def by_ksvd(rows: Observed, filled: np.ndarray, count: int) -> np.ndarray:

@@ -42,8 +42,11 @@ def test_a_step_never_raises_the_objective(settings, x64):
     model, start = as_floats(
         build_model(matrix, mask, rank=3, init="random", **settings)[:2], float
     )
-    steps = jax.lax.scan(lambda now, _: (model.step(now), model.objective(now)), start, length=200)
-    objectives = np.asarray(steps[1])
+
+    def step(now, _):
+        return model.advance(now)[0], model.objective(now)
+
+    objectives = np.asarray(jax.lax.scan(step, start, length=200)[1])
     assert (np.diff(objectives) <= 1e-12 * objectives[0]).all()
     assert objectives[-1] < 0.8 * objectives[0]
 

@@ -1,4 +1,7 @@
-"""A completed matrix as factors and offsets, with what is needed to complete further rows."""
+"""A completed matrix as factors and offsets, with what is needed to complete further rows.
+
+Where entries are few, a fit falls back on the offsets of the rows and columns.
+"""
 
 from typing import NamedTuple
 
@@ -7,14 +10,78 @@ import numpy as np
 from jisrc.core.arrays import Array, Scalar
 from jisrc.core.observed import Observed
 from jisrc.core.streaming import BLOCK_NUMBERS
-from jisrc.lowrank.completion.entries import Matrix, is_sparse, pattern, to_observed
-from jisrc.lowrank.completion.offsets import FIXED, Offsets
+from jisrc.lowrank.completion.entries import Matrix, is_sparse, pattern, to_observed, zero_filled
 from jisrc.lowrank.projection import fold_in
 from jisrc.lowrank.results import LowRank, Status
+
+# The offsets and their penalties are updated this many times: a rule of thumb.
+ROUNDS = 12
+# A ridge penalty so large that it holds its offsets at zero.
+FIXED = 1e12
 
 # Both are rules of thumb. A singular value is sizeable if it exceeds this fraction of the second,
 # as the first may hold the means. A fit with this many parameters per entry nearly interpolates.
 SIZEABLE, INTERPOLATING = 0.02, 0.8
+
+
+class Offsets(NamedTuple):
+    """Entry (i, j) is near `centre[j] + rows[i] + columns[j]`.
+
+    Ridge `penalties` draw `rows` and `columns` towards zero. `noise` is the standard deviation of
+    what the offsets leave unexplained.
+    """
+
+    centre: np.ndarray
+    rows: np.ndarray
+    columns: np.ndarray
+    penalties: tuple[float, ...] = (FIXED, FIXED)
+    noise: float = 0.0
+
+    @classmethod
+    def zero(cls, shape: tuple[int, ...]) -> "Offsets":
+        return cls(np.zeros(shape[1]), np.zeros(shape[0]), np.zeros(shape[1]))
+
+    def at(self, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        return self.rows[rows] + (self.centre + self.columns)[columns]
+
+    def removed_from(self, matrix: Matrix) -> Matrix:
+        """What is left of a dense matrix, or of the stored entries of a CSR one."""
+        if not is_sparse(matrix):
+            return matrix - (self.centre + self.columns) - self.rows[:, None]
+        rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+        residuals = matrix.data - self.at(rows, matrix.indices)
+        return type(matrix)((residuals, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def fit_offsets(matrix: Matrix, *, for_rows: bool, pooled: bool) -> Offsets:
+    """Fit offsets by ridge regression, with the penalties that MacKay's (1992) updates find.
+
+    The columns always get offsets, and with `for_rows` the rows do too. `pooled` columns share a
+    unit, so each is drawn towards the mean of all. Otherwise each gets its own mean, unpenalised.
+    """
+    seen, sums = pattern(matrix), zero_filled(matrix).sum(axis=0)
+    counts = seen.sum(axis=1), seen.sum(axis=0)
+    total = max(counts[1].sum(), 1)
+    centre = np.full(len(sums), sums.sum() / total) if pooled else sums / counts[1].clip(min=1)
+    start = Offsets.zero(matrix.shape)._replace(centre=centre)
+    values = zero_filled(start.removed_from(matrix))
+    sums, squares = (values.sum(axis=1), values.sum(axis=0)), (values * values).sum()
+    offsets, learned = [start.rows, start.columns], (for_rows, pooled)
+    penalties = [1.0 if for_rows else FIXED, 1.0 if pooled else 0.0]
+    for _ in range(ROUNDS if any(learned) else 1):
+        curvatures = [np.maximum(counts[side] + penalties[side], 1e-9) for side in (0, 1)]
+        for side, incidence in (1, seen.T), (0, seen):
+            explained = incidence @ offsets[1 - side]
+            offsets[side] = (sums[side] - explained) / curvatures[side]
+        terms = (counts[i] @ offsets[i] ** 2 - 2 * sums[i] @ offsets[i] for i in (0, 1))
+        misfit = squares + 2 * offsets[0] @ explained + sum(terms)
+        # These are the effective degrees of freedom of each side.
+        freedom = [np.sum(counts[side] / curvatures[side]) for side in (0, 1)]
+        variance = max(misfit, 0) / max(total - sum(freedom), 1)
+        for side in np.flatnonzero(learned).tolist():
+            spread, noise = offsets[side] @ offsets[side], variance * freedom[side]
+            penalties[side] = noise / spread if FIXED * spread > noise else FIXED
+    return Offsets(centre, offsets[0] * for_rows, offsets[1], tuple(penalties), variance**0.5)
 
 
 def count_weights(counts: Array, typical: float) -> Array:
@@ -23,15 +90,6 @@ def count_weights(counts: Array, typical: float) -> Array:
     That is the smoothing of Foygel, Salakhutdinov, Shamir and Srebro (2011).
     """
     return (1 + counts[:, None] / typical) / 2
-
-
-class Factors(NamedTuple):
-    """The matrix `codes @ atoms`. Ridge `penalties` draw each row's codes towards `prior`."""
-
-    codes: np.ndarray
-    atoms: np.ndarray
-    prior: np.ndarray
-    penalties: np.ndarray
 
 
 class Fit(NamedTuple):
@@ -63,8 +121,11 @@ class Fit(NamedTuple):
         products = self.codes[rows] * self.atoms.T[columns]
         return np.column_stack([self.offsets.at(rows, columns), products])
 
-    def factors(self) -> Factors:
-        """The fit with one more atom for the rows' offsets, and a last one for the columns'."""
+    def factors(self) -> tuple[np.ndarray, ...]:
+        """The codes and the atoms, and each atom's prior code and ridge penalty.
+
+        There is one more atom for the rows' offsets, and a last one for the columns'.
+        """
         offsets, zero = self.offsets, np.zeros(len(self.atoms))
         parts: list[tuple] = [(self.codes, self.atoms, self.prior + zero, self.penalty + zero)]
         if offsets.penalties[0] < FIXED:
@@ -72,13 +133,13 @@ class Fit(NamedTuple):
         if (centre := offsets.centre + offsets.columns).any():
             parts.append((np.ones_like(offsets.rows), centre, 1.0, np.inf))
         codes, atoms, *vectors = zip(*parts, strict=True)
-        return Factors(np.column_stack(codes), np.vstack(atoms), *map(np.hstack, vectors))
+        return np.column_stack(codes), np.vstack(atoms), *map(np.hstack, vectors)
 
     def noise_variance(self, matrix: Matrix, error: float) -> float:
         """Estimate it from the misfit, or from the held-out `error` if the fit interpolates."""
         step, rank = 1 + np.prod(matrix.shape) // BLOCK_NUMBERS, len(self.atoms)
-        rows, factors = to_observed(matrix[::step]), self.factors()
-        residuals = rows.restrict(rows.values - factors.codes[::step] @ factors.atoms)
+        rows, (codes, atoms, *_) = to_observed(matrix[::step]), self.factors()
+        residuals = rows.restrict(rows.values - codes[::step] @ atoms)
         misfit = np.sum(residuals**2) / max(rows.mask.sum(), 1)
         used = rank * (sum(matrix.shape) - rank) / max(pattern(matrix).sum(), 1)
         return misfit / (1 - used) if used < INTERPOLATING else np.fmax(misfit, error**2)

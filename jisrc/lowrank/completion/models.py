@@ -9,24 +9,16 @@ import numpy as np
 from scipy.sparse.linalg import aslinearoperator
 from scipy.special import expit, logit
 
-from jisrc.lowrank.completion import factorisation, ppca, singular_values
-from jisrc.lowrank.completion.alternating import Als, ScaledGd
+from jisrc.lowrank.completion import ppca, singular_values
 from jisrc.lowrank.completion.entries import Matrix, pattern, zero_filled
-from jisrc.lowrank.completion.fits import Fit, count_weights
-from jisrc.lowrank.completion.offsets import Offsets, fit_offsets
+from jisrc.lowrank.completion.factorisation import Als, ScaledGd, als, factor_path, scaled_gd
+from jisrc.lowrank.completion.fits import Fit, Offsets, count_weights, fit_offsets
 from jisrc.lowrank.results import Status
 
 METHODS: dict[str, Callable] = {
-    "soft_impute": singular_values.soft_impute,
-    "nuclear_norm": singular_values.nuclear_norm,
-    "svt": singular_values.svt,
-    "svp": singular_values.svp,
-    "truncated_nuclear_norm": singular_values.truncated_nuclear_norm,
-    "one_bit": singular_values.one_bit,
-    "als": factorisation.als,
-    "scaled_gd": factorisation.scaled_gd,
-    "ppca": ppca.ppca,
-}
+    name: getattr(singular_values, name)
+    for name in ("soft_impute", "nuclear_norm", "svt", "svp", "truncated_nuclear_norm", "one_bit")
+} | {"als": als, "scaled_gd": scaled_gd, "ppca": ppca.ppca}
 # The methods that take a sparse matrix and refit the offsets, each with its engine and most steps.
 FACTOR_METHODS = {"als": (Als, 2000), "scaled_gd": (ScaledGd, 10_000)}
 # The largest singular value is estimated by this many steps of the power method: a rule of thumb.
@@ -116,6 +108,6 @@ class Model:
         zero, offsets = Offsets.zero(self.matrix.shape), self.offsets if self.centred else None
         matrix = zero._replace(centre=self.offsets.centre).removed_from(self.matrix)
         settings = {"tol": 1e-6, "max_steps": max_steps, "weights": weights, **settings}
-        fits = factorisation.factor_path(kind, matrix, None, alphas, offsets=offsets, **settings)
+        fits = factor_path(kind, matrix, None, alphas, offsets=offsets, **settings)
         for alpha, (low, refitted) in zip(alphas, fits, strict=True):
             yield Fit.of(low, refitted or zero, alpha)._replace(typical_count=count)

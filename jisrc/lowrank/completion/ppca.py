@@ -10,8 +10,7 @@ import numpy as np
 
 from jisrc.core.arrays import Array, check_number
 from jisrc.core.observed import Observed, observe_matrix
-from jisrc.lowrank.completion.fits import Fit
-from jisrc.lowrank.completion.offsets import Offsets
+from jisrc.lowrank.completion.fits import Fit, Offsets
 from jisrc.lowrank.parameters import check_limits
 from jisrc.lowrank.results import Status
 

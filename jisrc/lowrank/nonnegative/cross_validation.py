@@ -10,8 +10,7 @@ import numpy as np
 from jisrc.core.arrays import Array, Scalar
 from jisrc.core.compilation import eagerly, place
 from jisrc.lowrank.nonnegative.coding import nonnegative_codes
-from jisrc.lowrank.nonnegative.extrapolation import finish, minimise
-from jisrc.lowrank.nonnegative.model import Factors, Model, Weighted
+from jisrc.lowrank.nonnegative.model import Factors, Model, Weighted, finish, minimise
 from jisrc.lowrank.nonnegative.problem import build_model
 from jisrc.validation.entries import folds, improves
 

@@ -11,7 +11,7 @@ from jisrc.core.compilation import as_floats, eagerly, place
 from jisrc.core.derivatives import refuse_derivative
 from jisrc.core.observed import observe_matrix
 from jisrc.lowrank.nonnegative.cross_validation import Choice, choose_for_fit, with_strength
-from jisrc.lowrank.nonnegative.extrapolation import finish, minimise
+from jisrc.lowrank.nonnegative.model import finish, minimise
 from jisrc.lowrank.nonnegative.problem import build_model
 from jisrc.lowrank.parameters import Data, Mask, check_limits, public
 from jisrc.lowrank.results import Factorisation
@@ -80,10 +80,10 @@ def nmf(
     >>> np.allclose(found.codes @ found.atoms, truth, atol=0.05)
     True
     """
+    check_limits(tol, max_steps)
     options = {"rank": rank} | options
     if not is_traced(inputs := (matrix, mask, tol, max_steps, options)):
         return factorise(matrix, mask, tol, max_steps, options)[0]
-    check_limits(tol, max_steps)
     matrix, mask, tol, max_steps, options = refuse_derivative("nmf has no derivative.", inputs)
     model, factors, unit = build_model(matrix, mask, **options)
     model, factors = as_floats((model, factors), jnp.result_type(model.data.values))
@@ -96,7 +96,6 @@ def factorise(
     matrix: Data, mask: Mask, tol: Scalar, max_steps: int, options: dict[str, Any]
 ) -> tuple[Factorisation, Choice]:
     """The answer of `nmf` for concrete data, and the shrinkage that was given or chosen."""
-    check_limits(tol, max_steps)
     tol, max_steps = float(tol), int(max_steps)
     options = {name: x for name, x in options.items() if name not in PENALTIES or x is not None}
     data, given = observe_matrix(matrix, mask, "matrix"), options.get("weights")

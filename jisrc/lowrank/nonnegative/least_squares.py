@@ -66,21 +66,6 @@ class Hals(Model):
     one Gram matrix, and a step costs just one more product than on complete data.
     """
 
-    def code_penalty(self, codes: Array, atoms: Array) -> ElasticNet:
-        """A bound on the penalty while `atoms` stay, which is exact at `codes`."""
-        if self.shrinkage is None:
-            return self.on_codes
-        return self.on_codes.towards(codes.mean(axis=1), self.shrinkage.on_codes(atoms))
-
-    def atom_penalty(self, codes: Array) -> ElasticNet:
-        """The penalty while `codes` stay."""
-        if self.shrinkage is None:
-            return self.on_atoms
-        return self.on_atoms.towards(0, self.shrinkage.on_atoms(codes))
-
-    def step(self, factors: Factors) -> Factors:
-        return self.advance(factors)[0]
-
     def advance(self, factors: Factors) -> tuple[Factors, Array]:
         (codes, atoms), (target, weights) = factors, self.data
         constant = jnp.zeros((), codes.dtype)
@@ -105,10 +90,8 @@ class Semi(Hals):
 
 
 @pytree
-class Anls(Hals):
+class Anls(Model):
     """Alternating non-negative least squares (Kim and Park, 2008), which suits few entries."""
-
-    advance = Model.advance
 
     def step(self, factors: Factors) -> Factors:
         solve = functools.partial(nnls, tol=ANLS_TOL, max_steps=ANLS_STEPS)

@@ -1,13 +1,25 @@
-"""What a variant of NMF is: weighted data, penalties, an objective, and a step that lowers it."""
+"""What a variant of NMF is, and the loop that runs any of them.
+
+A variant has weighted data, penalties, an objective, and a step that lowers it. The loop speeds it
+up by extrapolation (Ang and Gillis, 2019).
+"""
 
 from typing import ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 
 from jisrc.core.arrays import Array, Scalar
-from jisrc.core.compilation import pytree
+from jisrc.core.compilation import compiled, pytree
+from jisrc.core.linalg import safe_ratio
+from jisrc.core.loops import iterate, select
 from jisrc.core.observed import Observed
+
+# All of these are rules of thumb. Progress is judged over so many steps.
+WINDOW = 10
+# A good step takes the momentum a fraction GROWTH of the way to its limit. A bad one cuts it down.
+FIRST_MOMENTUM, MOST_MOMENTUM, GROWTH, BACKTRACK = 0.3, 0.97, 0.15, 0.7
 
 
 class Factors(NamedTuple):
@@ -78,7 +90,10 @@ class Shrinkage(NamedTuple):
 
 @pytree
 class Model:
-    """The data and the penalties. A subclass has a pure `step` that never raises `objective`."""
+    """The data and the penalties.
+
+    A subclass has a pure `step`, or an `advance` of its own, which never raises the `objective`.
+    """
 
     signed_atoms: ClassVar[bool] = False
 
@@ -93,6 +108,18 @@ class Model:
     def penalty(self, codes: Array, atoms: Array) -> Array:
         elastic = self.on_codes.value(codes) + self.on_atoms.value(atoms)
         return elastic if self.shrinkage is None else elastic + self.shrinkage.value(codes, atoms)
+
+    def code_penalty(self, codes: Array, atoms: Array) -> ElasticNet:
+        """A bound on the penalty while `atoms` stay, which is exact at `codes`."""
+        if self.shrinkage is None:
+            return self.on_codes
+        return self.on_codes.towards(codes.mean(axis=1), self.shrinkage.on_codes(atoms))
+
+    def atom_penalty(self, codes: Array) -> ElasticNet:
+        """The penalty while `codes` stay."""
+        if self.shrinkage is None:
+            return self.on_atoms
+        return self.on_atoms.towards(0, self.shrinkage.on_atoms(codes))
 
     def objective(self, factors: Factors) -> Array:
         codes, atoms = self.finish(factors)
@@ -109,3 +136,48 @@ class Model:
     def finish(self, factors: Factors) -> Factors:
         """The codes and atoms that a model's own unknowns stand for."""
         return factors
+
+
+class State(NamedTuple):
+    factors: Factors
+    previous: Factors
+    momentum: Array
+    objectives: Array  # the latest first
+
+
+@compiled
+def minimise(model: Model, factors: Factors, tol: Array, max_steps: Array, size: Array) -> tuple:
+    """Step from a point ahead of the last, and drop any step that raises the objective.
+
+    An objective that is within rounding of the first, or of `size`, counts as zero. Returns the
+    model's unknowns, the objective's mean relative decrease in the last steps, and their number.
+    """
+
+    def step(state: State) -> State:
+        now, previous, momentum, objectives = state
+        codes, atoms = jax.tree.map(lambda new, old: new + momentum * (new - old), now, previous)
+        # A multiplicative step could never leave zero.
+        atoms = atoms if model.signed_atoms else jnp.maximum(atoms, now.atoms / 4)
+        new, value = model.advance(Factors(jnp.maximum(codes, now.codes / 4), atoms))
+        good, grown = value <= objectives[0], momentum + GROWTH * (MOST_MOMENTUM - momentum)
+        objectives = jnp.append(jnp.where(good, value, objectives[0]), objectives[:-1])
+        momentum = jnp.where(good, grown, BACKTRACK * momentum)
+        return State(select(good, new, now), now, momentum, objectives)
+
+    def decrease(state: State) -> Array:
+        latest = state.objectives[0]
+        return safe_ratio(state.objectives[-1] - latest, WINDOW * jnp.maximum(latest, floor))
+
+    first = model.objective(factors)
+    floor = jnp.finfo(first.dtype).eps ** 0.75 * jnp.maximum(first, size)
+    unknown = jnp.full(WINDOW + 1, jnp.inf, first.dtype)
+    start = State(factors, factors, 0 * first + FIRST_MOMENTUM, unknown)
+    end, steps = iterate(step, start, lambda state: ~(decrease(state) <= tol), max_steps)
+    gap = jnp.nan_to_num(decrease(end), nan=jnp.inf, posinf=jnp.inf)
+    return end.factors, jnp.where(jnp.isfinite(end.objectives[0]), gap, jnp.inf), steps
+
+
+@compiled
+def finish(model: Model, factors: Factors) -> tuple[Factors, Array]:
+    """The codes and atoms that the model's unknowns stand for, and the objective."""
+    return model.finish(factors), model.objective(factors)

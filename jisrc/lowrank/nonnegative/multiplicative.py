@@ -1,12 +1,14 @@
-"""Multiplicative updates for the β-divergences, and the variants that add a term to them.
+"""Multiplicative updates for the β-divergences, and the variants that build on them.
 
 The gradient is split as `positive − negative`, and each entry is multiplied by a power of
 `negative / positive`. The power that makes this a descent is one over the range of the terms'
 degrees (Yang and Oja, 2011).
+
+Some variants add a term to the objective. In the last three, one factor is made of the data, or of
+the other factor.
 """
 
 from dataclasses import field, replace
-from typing import NamedTuple
 
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
@@ -77,10 +79,6 @@ class Multiplicative(Model):
     def loss(self, fit: Array) -> Array:
         return self.data.weigh(divergence(self.data.values, fit, self.beta)).sum()
 
-    def weighted(self, factors: Factors) -> Weighted:
-        """The data for this step."""
-        return self.data
-
     def adjust(self, codes: Array, negative: Array, positive: Array) -> tuple[Array, Array]:
         """The parts of the gradient in the codes, with those of a variant's own term."""
         return negative, positive
@@ -103,9 +101,8 @@ class Multiplicative(Model):
         return multiply(codes, *parts, self.power, self.lift(codes, atoms))
 
     def step(self, factors: Factors) -> Factors:
-        data, atoms = self.weighted(factors), factors.atoms
-        codes = self.code_step(data, *factors)
-        negative, positive = gradient_parts(data.transposed(), atoms, codes, self.beta)
+        codes, atoms = self.code_step(self.data, *factors), factors.atoms
+        negative, positive = gradient_parts(self.data.transposed(), atoms, codes, self.beta)
         positive = positive + self.on_atoms.l1 + self.on_atoms.l2 * atoms
         if self.shrinkage is not None:
             positive += self.shrinkage.on_atoms(codes)[:, None] * self.shrinkage.curvature * atoms
@@ -123,24 +120,17 @@ class Robust(Multiplicative):
     def loss(self, fit: Array) -> Array:
         return self.norms(fit).sum()
 
-    def weighted(self, factors: Factors) -> Weighted:
+    def step(self, factors: Factors) -> Factors:
         weights = self.data.weigh(1 / self.norms(factors.codes.T @ factors.atoms)[:, None])
-        return Weighted(self.data.values, weights)
-
-
-class Edges(NamedTuple):
-    """Each edge is listed in both directions."""
-
-    starts: Array
-    ends: Array
-    weights: Array
+        return Multiplicative.step(replace(self, data=Weighted(self.data.values, weights)), factors)
 
 
 @pytree
 class Graph(Multiplicative):
     """Adds ½ Σ weight ‖the codes' difference‖² over the `edges` (Cai et al., 2011)."""
 
-    edges: Edges = field(kw_only=True)
+    # The start, the end and the weight of each edge, which is listed in both directions.
+    edges: tuple[Array, Array, Array] = field(kw_only=True)
 
     def objective(self, factors: Factors) -> Array:
         starts, ends, weights = self.edges
@@ -194,3 +184,72 @@ class Constrained(Multiplicative):
     def adjust(self, codes: Array, negative: Array, positive: Array) -> tuple[Array, Array]:
         totals = [jnp.zeros_like(codes).at[:, self.groups].add(x) for x in (negative, positive)]
         return totals[0][:, self.groups], totals[1][:, self.groups]
+
+
+@pytree
+class Projective(Model):
+    """data ≈ data @ atomsᵀ @ atoms (Yang and Oja, 2010)."""
+
+    def finish(self, factors: Factors) -> Factors:
+        return Factors(factors.atoms @ self.data.values.T, factors.atoms)
+
+    def step(self, factors: Factors) -> Factors:
+        codes, atoms = self.finish(factors)
+        cross = codes @ self.data.values
+        positive = codes @ codes.T @ atoms + atoms @ atoms.T @ cross
+        return Factors(codes, multiply(atoms, 2 * cross, positive, 1 / 3))
+
+
+@pytree
+class Convex(Model):
+    """The atoms are non-negative mixtures of the rows, whose weights stand in their place.
+
+    On non-negative data this is concept factorisation (Xu and Gong, 2004). With `negative_gram`,
+    the negative part of the rows' Gram matrix, it is convex NMF (Ding, Li and Jordan, 2010).
+    """
+
+    negative_gram: Array | None = None
+
+    def finish(self, factors: Factors) -> Factors:
+        return Factors(factors.codes, factors.atoms @ self.data.values)
+
+    def parts(self, weights: Array) -> tuple[Array, Array]:
+        """`weights` times the Gram matrix's positive part, and times its negative part."""
+        both = weights @ self.data.values @ self.data.values.T
+        minus = 0 * both if self.negative_gram is None else weights @ self.negative_gram
+        return jnp.maximum(both + minus, 0), minus
+
+    def step(self, factors: Factors) -> Factors:
+        (codes, mix), power = factors, 1 if self.negative_gram is None else 1 / 2
+        plus, minus = self.parts(mix)
+        codes = multiply(codes, plus + minus @ mix.T @ codes, minus + plus @ mix.T @ codes, power)
+        (negative, positive), gram = self.parts(codes), codes @ codes.T
+        return Factors(codes, multiply(mix, negative + gram @ minus, positive + gram @ plus, power))
+
+
+@pytree
+class Symmetric(Model):
+    """data ≈ codesᵀ @ core @ codes, where the core is the identity unless it is `free`."""
+
+    free: bool = static(False)
+
+    def finish(self, factors: Factors) -> Factors:
+        return Factors(factors.codes, factors.atoms @ factors.codes)
+
+    def step(self, factors: Factors) -> Factors:
+        (codes, core), seen = factors, self.data.weigh(self.data.values)
+        atoms = core @ codes
+        negative, positive = atoms @ seen, atoms @ self.data.weigh(codes.T @ atoms)
+        if self.shrinkage is not None:
+            # The codes are in the loss twice, so the parts above are halves of its gradient.
+            weights = self.shrinkage.on_codes(atoms)[:, None] / 2
+            negative += weights * codes.mean(axis=1, keepdims=True)
+            positive += weights * codes + core * self.shrinkage.on_atoms(codes) @ atoms / 2
+        codes = multiply(codes, negative, positive, 1 / 3)
+        if self.free:
+            positive = codes @ self.data.weigh(codes.T @ core @ codes) @ codes.T
+            if self.shrinkage is not None:
+                more = self.shrinkage.on_atoms(codes)[:, None] * core @ codes @ codes.T
+                positive += (more + more.T) / 2
+            core = multiply(core, codes @ seen @ codes.T, positive, 1)
+        return Factors(codes, (core + core.T) / 2)

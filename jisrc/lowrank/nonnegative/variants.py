@@ -10,7 +10,7 @@ from scipy import sparse
 from jisrc.core.arrays import Array, Scalar, check_count, check_shape, is_traced, namespace
 from jisrc.core.derivatives import require_concrete
 from jisrc.core.observed import Observed
-from jisrc.lowrank.nonnegative import multiplicative, structured
+from jisrc.lowrank.nonnegative import multiplicative
 from jisrc.lowrank.nonnegative.least_squares import Anls, Hals, Semi
 from jisrc.lowrank.nonnegative.model import ElasticNet, Factors, Model, Shrinkage, Weighted
 from jisrc.lowrank.parameters import Data, as_float, check_choice
@@ -34,7 +34,6 @@ class Setup(NamedTuple):
     beta: float
     shrinkage: Shrinkage | None
     lifting: bool
-    penalised: bool  # whether `alpha_W` or `alpha_H` may be other than zero
 
     def model(self, kind: type[Model], **fields: Any) -> Model:
         return kind(self.data, self.on_codes, self.on_atoms, self.shrinkage, **fields)
@@ -43,22 +42,6 @@ class Setup(NamedTuple):
         ridges = self.on_codes.l2, self.on_atoms.l2
         degree = max(degree, 1 + (self.shrinkage is not None or is_traced(ridges) or any(ridges)))
         return self.model(kind, beta=self.beta, degree=degree, lifting=self.lifting, **fields)
-
-    def require_squared_loss(self, name: str, penalties: bool = True) -> None:
-        if self.beta != 2:
-            raise ValueError(f"{name} is for the Frobenius loss alone")
-        if not penalties and self.penalised:
-            raise ValueError(f"{name} takes no alpha_W or alpha_H")
-
-    def require_complete(self, name: str) -> None:
-        self.require_squared_loss(name, penalties=False)
-        if self.data.weights is not None:
-            raise ValueError(
-                f"{name} builds its fit from the rows themselves, so it takes no NaN, mask or "
-                "weights. Fill the holes first, or use the plain or the semi variant."
-            )
-        if self.shrinkage is not None:
-            raise ValueError(f"{name} takes no shrinkage")
 
 
 Built = tuple[Model, Factors]
@@ -74,17 +57,16 @@ def plain(setup: Setup, *, solver: str = "auto") -> Built:
         solver = "mu" if setup.beta != 2 else "anls" if few else "hals"
     if solver == "mu":
         return setup.multiplicative(multiplicative.Multiplicative), setup.start
-    setup.require_squared_loss(f"the solver {solver}")
+    if setup.beta != 2:
+        raise ValueError(f"the solver {solver} is for the Frobenius loss alone")
     return setup.model(Hals if solver == "hals" else Anls), setup.start
 
 
 def semi(setup: Setup) -> Built:
-    setup.require_squared_loss("semi-NMF")
     return setup.model(Semi), setup.start
 
 
 def robust(setup: Setup) -> Built:
-    setup.require_squared_loss("robust NMF")
     # An outlying row must not get a component of its own at the start.
     rows, xp = setup.data.observed(), namespace(setup.data)
     sizes = xp.sqrt(xp.mean(rows.values**2, axis=1, keepdims=True)) + 1e-6
@@ -119,7 +101,7 @@ def graph(
     strength = as_float("strength", strength) * width / (20 * len(setup.start.codes))
     padding = 0, max(room - matrix.nnz, 0)
     starts, ends, weights = (np.pad(x, padding) for x in (matrix.row, matrix.col, matrix.data))
-    edges = multiplicative.Edges(starts, ends, strength * weights)
+    edges = starts, ends, strength * weights
     return setup.multiplicative(multiplicative.Graph, 2, edges=edges), setup.start
 
 
@@ -145,38 +127,31 @@ def constrained(setup: Setup, *, labels: Data | None = None) -> Built:
 
 
 def projective(setup: Setup) -> Built:
-    setup.require_complete("projective NMF")
     codes, atoms = setup.start
     atoms = atoms / namespace(atoms).linalg.norm(atoms, axis=1, keepdims=True) / 2
-    return setup.model(structured.Projective), Factors(codes, atoms)
+    return setup.model(multiplicative.Projective), Factors(codes, atoms)
 
 
-def _mixtures(setup: Setup, negative_gram: Array | None) -> Built:
+def concept(setup: Setup, negative_gram: Array | None = None) -> Built:
+    """With `negative_gram`, which only `convex` gives, the data may have either sign."""
     codes = setup.start.codes / setup.start.codes.sum(axis=0).mean()
     mix = codes**2 / (codes**2).sum(axis=1, keepdims=True)
-    return setup.model(structured.Convex, negative_gram=negative_gram), Factors(codes, mix)
-
-
-def concept(setup: Setup) -> Built:
-    setup.require_complete("concept factorisation")
-    return _mixtures(setup, None)
+    return setup.model(multiplicative.Convex, negative_gram=negative_gram), Factors(codes, mix)
 
 
 def convex(setup: Setup) -> Built:
-    setup.require_complete("convex NMF")
     if len(values := setup.data.values) > MOST_ROWS:
         raise ValueError(f"convex NMF keeps all pairs of rows, and takes {MOST_ROWS:,} at most")
-    return _mixtures(setup, (-values @ values.T).clip(min=0))
+    return concept(setup, (-values @ values.T).clip(min=0))
 
 
 def symmetric(setup: Setup, *, weighted: bool = False) -> Built:
     """With `weighted`, a symmetric core stands between the two factors."""
-    setup.require_squared_loss("symmetric NMF", penalties=False)
     values, weights = setup.data
     if values.shape != values.T.shape:
         raise ValueError(f"symmetric NMF needs a square matrix, got the shape {values.shape}")
     seen = setup.data.weigh(np.ones(values.shape, values.dtype))
-    asymmetric = (abs(values - values.T) * seen * seen.T > 1e-4).any()
+    asymmetric = (namespace(values).abs(values - values.T) * seen * seen.T > 1e-4).any()
     if is_traced(asymmetric):
         # A trace cannot raise, so the fit fails instead.
         values = jnp.where(asymmetric, jnp.nan, values)
@@ -188,13 +163,15 @@ def symmetric(setup: Setup, *, weighted: bool = False) -> Built:
     setup = setup._replace(data=Weighted(values, None if weights is None else both / 2))
     codes = (setup.start.codes + setup.start.atoms) / 2
     core = np.eye(len(codes)) + 0.1 * weighted
-    return setup.model(structured.Symmetric, free=bool(weighted)), Factors(codes, core)
+    return setup.model(multiplicative.Symmetric, free=bool(weighted)), Factors(codes, core)
 
 
 _WITH_HOLES: list[Callable] = [plain, semi, robust, graph, orthogonal, constrained, symmetric]
 VARIANTS: dict[str, Callable[..., Built]] = {
     variant.__name__: variant for variant in [*_WITH_HOLES, projective, concept, convex]
 }
+# The variants that take any β-divergence.
+ANY_LOSS = ("plain", "graph", "orthogonal", "constrained")
 # The variants that take data of either sign.
 SIGNED = ("semi", "convex")
 # The variants that take no holes.

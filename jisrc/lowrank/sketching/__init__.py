@@ -3,8 +3,3 @@
 These methods are a few large products each, so concrete data stays in NumPy and compiles nothing.
 A matrix with holes is completed first.
 """
-
-from jisrc.lowrank.sketching.filling import filled
-from jisrc.lowrank.sketching.selection import select_rows
-
-__all__ = ["filled", "select_rows"]

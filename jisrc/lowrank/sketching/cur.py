@@ -7,7 +7,8 @@ import numpy as np
 from jisrc.core.arrays import check_count
 from jisrc.core.derivatives import require_concrete
 from jisrc.lowrank.parameters import Data, Mask, Seed, public
-from jisrc.lowrank.sketching import filled, select_rows
+from jisrc.lowrank.sketching.filling import filled
+from jisrc.lowrank.sketching.selection import select_rows
 
 
 class Skeleton(NamedTuple):

@@ -1,12 +1,10 @@
 """Fill the holes of a matrix before it is sketched, and those of the rows that come later."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from jisrc.core.arrays import Array, is_traced
 from jisrc.core.derivatives import require_concrete
-from jisrc.core.observed import Observed, observe, observe_matrix
+from jisrc.core.observed import observe, observe_matrix
 from jisrc.features.scaling import standard_scores
 from jisrc.lowrank.choosing import complete
 from jisrc.lowrank.parameters import Data, Mask, Seed
@@ -48,18 +46,7 @@ def traced_matrix(matrix: Data, mask: Mask) -> Array:
     return data.fill(np.nan)
 
 
-class ShrunkPrior(NamedTuple):
-    """A prior from rows that had holes. Its fills keep `weight` of their distance from the mean."""
-
-    prior: Prior
-    weight: float
-
-    def fill(self, samples: Observed) -> Array:
-        means = self.prior.rows.mean(axis=0, dtype=float)
-        return samples.fill(means + self.weight * (self.prior.fill(samples) - means))
-
-
-def fill_and_learn_prior(matrix: np.ndarray, seed: int) -> tuple[np.ndarray, Prior | ShrunkPrior]:
+def fill_and_learn_prior(matrix: np.ndarray, seed: int) -> tuple[np.ndarray, Prior]:
     """The matrix with its holes filled, and what will fill the holes of new rows.
 
     Fills vary less than data and agree too well with each other. So, as in multiple imputation, the
@@ -79,4 +66,4 @@ def fill_and_learn_prior(matrix: np.ndarray, seed: int) -> tuple[np.ndarray, Pri
     prior = Prior.of(np.vstack(list(completed[some] + np.vstack([noise, -noise])[:copies])))
     pairs = len(matrix) * fraction**2
     weight = pairs / (pairs + HALF_TRUSTED * error**2 * (1 - fraction**2))
-    return completed, ShrunkPrior(prior, float(weight))
+    return completed, prior._replace(weight=float(weight))

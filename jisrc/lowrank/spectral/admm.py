@@ -13,7 +13,6 @@ from jisrc.core.observed import Observed
 from jisrc.core.proximal import into_ball, soft_threshold
 from jisrc.lowrank.spectral import Method
 from jisrc.lowrank.spectral.shrinkage import Shrunk, shrink, warm_up
-from jisrc.lowrank.spectral.winsorising import winsorise_huge
 
 # The first ρ is this over the largest singular value, as in Lin, Chen and Ma (2010).
 FIRST_RHO = 1.25
@@ -24,6 +23,10 @@ RHO_GROWTH, RHO_DECAY, IMBALANCE, ADAPTIVE_STEPS = 1.5, 1.1, 30, 60
 # The truncated nuclear norm takes over from the convex problem at this residual. From then on ρ
 # grows by this factor at least, since nothing else ends the cycles. Both are rules of thumb.
 NEARLY_SOLVED, LEAST_GROWTH = 1e-3, 1.005
+
+# These are rules of thumb. Huge entries are over 2**EMPTY_OCTAVES times as large as all others, and
+# are clipped to 2**KEPT_OCTAVES times. At most MOST_GROUPS groups of unlike sizes are clipped.
+EMPTY_OCTAVES, KEPT_OCTAVES, MOST_GROUPS = 16, 8, 8
 
 
 class State(NamedTuple):
@@ -134,3 +137,33 @@ class Admm(Method[State]):
             return None
         errors = self.data.values - state.clean - state.noise_penalty * state.dual
         return self.data.restrict((jnp.abs(state.dual) >= self.alpha) * errors)
+
+
+def winsorise_huge(values: Array, alpha: Scalar) -> Array:
+    """`values` with those entries clipped that are both huge and sure to be gross errors.
+
+    Under the costs ‖low‖* + alpha ‖sparse‖₁, growing entries end up in the sparse part if their
+    pattern has a spectral norm under 1 / alpha. A whole column in a larger unit does not.
+    """
+    lowest, highest = jnp.finfo(values.dtype).minexp, jnp.finfo(values.dtype).maxexp
+    exponents = jnp.frexp(values)[1].clip(lowest, highest) - lowest
+    octaves = jnp.arange(highest - lowest + EMPTY_OCTAVES + 1)
+    occupied = jnp.zeros(len(octaves), bool).at[exponents].max(values != 0)
+    above = jnp.roll(jnp.cumsum(occupied[::-1].astype(jnp.int32))[::-1], -1)
+    # An edge is an occupied octave that has a long empty stretch above it, and then more entries.
+    edges = occupied & (above > 0) & (above == jnp.roll(above, -EMPTY_OCTAVES))
+
+    def next_edge(edge: Array) -> Array:
+        return jnp.max(jnp.where(edges & (octaves < edge), octaves, -1))
+
+    def can_lower(edge: Array) -> Array:
+        pattern = ((exponents > next_edge(edge)) & (values != 0)).astype(values.dtype)
+        # The power method understates the spectral norm, so the bound has a margin.
+        vector = pattern.T @ (pattern @ pattern.sum(axis=0))
+        spectral_norm = safe_ratio(norm(pattern @ vector), norm(vector))
+        return (next_edge(edge) >= 0) & (alpha * spectral_norm < 0.95)
+
+    top: Array = octaves[-1]
+    edge = iterate(next_edge, top, can_lower, np.array(MOST_GROUPS, np.int32))[0]
+    bound = jnp.exp2((edge + lowest + KEPT_OCTAVES).astype(values.dtype))
+    return values.clip(-bound, bound)
