@@ -43,9 +43,9 @@ def split(name, labels, generator):
     return train, np.setdiff1d(np.arange(len(labels)), train)
 
 
-def counted_masks(shape, share, generator):
-    """Random masks with exactly `share` of each row observed. `share` may be a column."""
-    return generator.random(shape).argsort(axis=1) < np.round(np.multiply(share, shape[1]))
+def counted_masks(shape, fraction, generator):
+    """Random masks with exactly `fraction` of each row observed. `fraction` may be a column."""
+    return generator.random(shape).argsort(axis=1) < np.round(np.multiply(fraction, shape[1]))
 
 
 def block_masks(count, shape, generator):

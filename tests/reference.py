@@ -11,7 +11,7 @@ WIDE, TALL = (40, 20), (12, 80)
 Table = namedtuple("Table", "rows labels holed truth answers")
 
 
-def make_problem(shape=WIDE, count=8, share=0.7, seed=0, coherence=1.0):
+def make_problem(shape=WIDE, count=8, fraction=0.7, seed=0, coherence=1.0):
     """Unit-norm atoms with a common component, as images have, and noisy mixtures of three."""
     generator = np.random.default_rng(seed)
     atoms = generator.normal(size=shape) + coherence
@@ -21,7 +21,7 @@ def make_problem(shape=WIDE, count=8, share=0.7, seed=0, coherence=1.0):
     )
     samples = codes @ atoms + 0.2 * generator.normal(size=(count, shape[1])) / shape[1] ** 0.5
     samples /= np.linalg.norm(samples, axis=1, keepdims=True)
-    return atoms, samples, generator.random(samples.shape) < share
+    return atoms, samples, generator.random(samples.shape) < fraction
 
 
 def objective(atoms, samples, mask, tau, codes):
@@ -57,7 +57,7 @@ def minimum(atoms, samples, mask, tau):
 
 
 def excess(atoms, samples, mask, tau, codes):
-    """How far each objective is above the minimum, as a share of it."""
+    """How far each objective is above the minimum, as a fraction of it."""
     lowest = minimum(atoms, samples, mask, tau)
     return (objective(atoms, samples, mask, tau, codes) - lowest) / np.where(lowest > 0, lowest, 1)
 

@@ -42,12 +42,12 @@ class Only(Solver):
 class Method:
     solver: Solver | None
     shape: tuple[int, int]
-    share: float = 0.7
+    fraction: float = 0.7
     optimal: bool = True
     float64: bool = False  # whether a traced call needs it
 
     def problem(self, **options):
-        return make_problem(self.shape, share=self.share, **options)
+        return make_problem(self.shape, fraction=self.fraction, **options)
 
     def __call__(self, atoms, samples, mask=None, tau=TAU, **options):
         return jisrc.solve(atoms, samples, mask, tau, solver=self.solver, **options)
@@ -58,11 +58,13 @@ METHODS = {
     "default, tall": Method(None, TALL),
     "ADMM, wide": Method(jisrc.ADMM(), WIDE),
     "ADMM, tall": Method(jisrc.ADMM(), TALL),
-    "ADMM, Gram view": Method(Only(GramADMM(complete=True)), TALL, share=1, float64=True),
+    "ADMM, Gram view": Method(Only(GramADMM(complete=True)), TALL, fraction=1, float64=True),
     "pivoting, gathered": Method(Only(ActiveSet(24, width=20)), WIDE),
-    "pivoting, Gram view": Method(Only(ActiveSet(30, complete=True)), WIDE, share=1, float64=True),
+    "pivoting, Gram view": Method(
+        Only(ActiveSet(30, complete=True)), WIDE, fraction=1, float64=True
+    ),
     "paper": Method(jisrc.PaperADMM(), WIDE, optimal=False, float64=True),
-    "two-block": Method(jisrc.TwoBlockADMM(), WIDE, share=1, float64=True),
+    "two-block": Method(jisrc.TwoBlockADMM(), WIDE, fraction=1, float64=True),
 }
 
 
@@ -72,7 +74,7 @@ def methods_that(condition):
 
 
 every_method = methods_that(lambda method: True)
-masked_methods = methods_that(lambda method: method.share < 1)
+masked_methods = methods_that(lambda method: method.fraction < 1)
 optimal_methods = methods_that(lambda method: method.optimal)
 
 
@@ -137,8 +139,8 @@ def test_hidden_values_change_nothing(method, hidden):
 @every_method
 def test_blank_samples_get_a_zero_code_and_no_gap(method):
     atoms, samples, mask = method.problem()
-    samples[0], mask[1] = 0, method.share == 1
-    solution, blank = method(atoms, samples, mask), slice(0, 1 if method.share == 1 else 2)
+    samples[0], mask[1] = 0, method.fraction == 1
+    solution, blank = method(atoms, samples, mask), slice(0, 1 if method.fraction == 1 else 2)
     assert not solution.codes[blank].any()
     assert not solution.gap[blank].any()
     assert solution.converged[blank].all()
@@ -172,7 +174,7 @@ def test_batched_equals_one_at_a_time(method):
     assert_equally_good(problem, method(*problem).codes, alone)
 
 
-@methods_that(lambda method: method.optimal and method.share < 1)
+@methods_that(lambda method: method.optimal and method.fraction < 1)
 def test_masking_equals_deleting(method):
     """The reference deletes the hidden entries, so this needs no second compilation."""
     atoms, samples, mask = method.problem()

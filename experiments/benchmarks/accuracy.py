@@ -19,7 +19,7 @@ from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 
 from experiments import data
 from experiments.benchmarks import alternatives
-from experiments.benchmarks.trials import CORRUPTED, NATURAL, SHARES, make_trial
+from experiments.benchmarks.trials import CORRUPTED, FRACTIONS, NATURAL, make_trial
 from experiments.command import show
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
 
@@ -64,7 +64,7 @@ def validation_splits(trial, rows, natural):
     generator = np.random.default_rng(0)
     for kept, held in splitter.split(rows, trial.labels, trial.groups):
         held = generator.permutation(held)[:200]
-        truth, fractions = trial.rows[held], np.resize(SHARES, (len(held), 1))
+        truth, fractions = trial.rows[held], np.resize(FRACTIONS, (len(held), 1))
         holed = np.where(natural | (generator.random(truth.shape) < fractions), truth, np.nan)
         yield alternatives.Split(rows[kept], trial.labels[kept], holed, trial.labels[held], truth)
 

@@ -60,9 +60,9 @@ class GaussianImputer:
         filled = np.where(np.isnan(rows), np.nanmean(rows, axis=0), rows)
         for _ in range(5 if np.isnan(rows).any() else 0):
             filled = self.fit(filled).transform(rows)
-        self.mean, share = filled.mean(axis=0), ledoit_wolf_shrinkage(filled)
-        self.noise = share * filled.var(axis=0).mean()
-        self.factor = (filled - self.mean) * np.sqrt((1 - share) / len(rows))
+        self.mean, fraction = filled.mean(axis=0), ledoit_wolf_shrinkage(filled)
+        self.noise = fraction * filled.var(axis=0).mean()
+        self.factor = (filled - self.mean) * np.sqrt((1 - fraction) / len(rows))
         self.covariance = self.factor.T @ self.factor if rows.shape[1] < 2 * len(rows) else None
         return self
 

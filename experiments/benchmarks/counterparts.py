@@ -49,9 +49,12 @@ def imputer(model):
 
 SEARCH = GridSearchCV(SVC(), {"C": [1, 10, 100], "gamma": [1e-3, 1e-2, 1e-1]})
 LASSO = "`Lasso`", regressor(linear_model.Lasso)
-LEARNER = "`MiniBatchDictionaryLearning`, whole"
-NMF = "`NMF`, whole", on_whole(decomposition.NMF(RANK))
-PCP = "pyrpca, whole", lambda d: rpca_pcp_ialm(d.whole, max(d.whole.shape) ** -0.5, verbose=False)
+LEARNER = "`MiniBatchDictionaryLearning`, complete rows"
+NMF = "`NMF`, complete rows", on_whole(decomposition.NMF(RANK))
+PCP = (
+    "pyrpca, complete rows",
+    lambda d: rpca_pcp_ialm(d.whole, max(d.whole.shape) ** -0.5, verbose=False),
+)
 COUNTERPARTS = {
     **dict.fromkeys(["lasso", "fista", "SparseCoder"], LASSO),
     **dict.fromkeys(["nmf", "NMF"], NMF),
@@ -72,14 +75,17 @@ COUNTERPARTS = {
         LEARNER,
         on_whole(decomposition.MiniBatchDictionaryLearning(64)),
     ),
-    "sparse_pca": ("`MiniBatchSparsePCA`, whole", on_whole(decomposition.MiniBatchSparsePCA(RANK))),
+    "sparse_pca": (
+        "`MiniBatchSparsePCA`, complete rows",
+        on_whole(decomposition.MiniBatchSparsePCA(RANK)),
+    ),
     "randomized_svd": ("`randomized_svd`", lambda d: randomized_svd(d.whole, RANK)),
     "nmf, Kullback-Leibler": (
-        "`NMF`, whole",
+        "`NMF`, complete rows",
         on_whole(decomposition.NMF(RANK, solver="mu", beta_loss=1)),
     ),
     "ISRCClassifier": ("`KNNImputer`, `SVC`", classifier(SVC())),
-    "ISRCClassifierCV": ("So, with a grid search", classifier(SEARCH)),
+    "ISRCClassifierCV": ("`KNNImputer`, `SVC` with a grid search", classifier(SEARCH)),
     "ISRCImputer": ("`KNNImputer`", imputer(impute.KNNImputer())),
     "MatrixCompletion": ("`IterativeImputer`", imputer(impute.IterativeImputer())),
     "Nystroem": (
@@ -87,7 +93,7 @@ COUNTERPARTS = {
         lambda d: kernel_approximation.Nystroem().fit_transform(d.whole),
     ),
     "LowRankClustering": (
-        "`SpectralClustering`, whole",
+        "`SpectralClustering`, complete rows",
         on_whole(cluster.SpectralClustering(RANK)),
     ),
     "TruncatedSVD": (

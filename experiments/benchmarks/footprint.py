@@ -17,13 +17,13 @@ from experiments.benchmarks.grid import SETS
 from experiments.benchmarks.problems import make_cell
 
 
-def first_call(path, share):
-    cell, solve, seconds = make_cell(path, share, 1e3), jisrc.solve, []
+def first_call(path, fraction):
+    cell, solve, seconds = make_cell(path, fraction, 1e3), jisrc.solve, []
     for _ in range(2):
         start = time.perf_counter()
         solve(*cell)
         seconds.append(time.perf_counter() - start)
-    print(f"{path.stem} p={share}: first call {seconds[0]:.1f} s, second {seconds[1]:.2f} s")
+    print(f"{path.stem} p={fraction}: first call {seconds[0]:.1f} s, second {seconds[1]:.2f} s")
 
 
 def growth(path, count, atoms=None):

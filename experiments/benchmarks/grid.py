@@ -68,7 +68,7 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, nargs="?", help="holds SET.npz, with X and y")
     parser.add_argument("--sets", nargs="+", default=SETS)
-    parser.add_argument("--shares", nargs="+", type=float, default=[0.1, 0.3, 0.7, 1.0])
+    parser.add_argument("--p", nargs="+", type=float, default=[0.1, 0.3, 0.7, 1.0])
     parser.add_argument("--taus", nargs="+", type=float, default=[100, 1000])
     parser.add_argument("--count", type=int, default=200, help="samples in a batch")
     parser.add_argument("--repeats", type=int, default=5)
@@ -78,12 +78,12 @@ def main(arguments=None):
 
     rows, sets = [], options.sets if options.folder else SETS[:1]
     print(f"JAX {jax.__version__} on {jax.devices()[0].device_kind}")
-    for name, share, tau in itertools.product(sets, options.shares, options.taus):
+    for name, fraction, tau in itertools.product(sets, options.p, options.taus):
         path = options.folder and options.folder / f"{name}.npz"
-        cell = make_cell(path, share, tau, options.count)
+        cell = make_cell(path, fraction, tau, options.count)
         result = against_spams(cell, under_jit(cell) if options.jit else None, options.repeats)
-        rows.append({"set": name, "p": share, "tau": tau} | result)
-        print(f"{name} p={share} τ={tau:g}: {result['speed-up']:.2f}×", flush=True)
+        rows.append({"set": name, "p": fraction, "tau": tau} | result)
+        print(f"{name} p={fraction} τ={tau:g}: {result['speed-up']:.2f}×", flush=True)
 
     table = pd.DataFrame(rows)
     options.out.mkdir(parents=True, exist_ok=True)

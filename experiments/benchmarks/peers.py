@@ -14,7 +14,7 @@ from jisrc.core.proximal import soft_threshold
 def spams_lasso(cell):
     """`spams.lassoMask` in float64 on all cores, given the layout that it wants for free.
 
-    It multiplies the penalty by each sample's observed share, so each count takes one call.
+    It multiplies the penalty by each sample's observed fraction, so each count takes one call.
     """
     import spams
 

@@ -32,8 +32,8 @@ def make_cell(path, masks, tau, count=200):
     if masks == "block":
         mask = data.block_masks(count, shape or rows.shape[1:], generator)
     else:
-        share = generator.choice([0.1, 0.3, 0.7, 1], (count, 1)) if masks == "mixed" else masks
-        mask = data.counted_masks(samples.shape, share, generator)
+        fraction = generator.choice([0.1, 0.3, 0.7, 1], (count, 1)) if masks == "mixed" else masks
+        mask = data.counted_masks(samples.shape, fraction, generator)
     return Cell(np.unique(rows[train], axis=0), samples * mask, mask, tau)
 
 

@@ -78,11 +78,11 @@ def dictionary_on(title, rows, count, alpha, steps):
     known, peer = fastest(spams.trainDL, rows.T, K=count, lambda1=alpha, iter=steps, verbose=False)
     goal, learn = objective(known.T), functools.partial(online_learning, rows, count, alpha=alpha)
     learn(steps=1)
-    for share in 0.5, 0.75, 1, 1.5, 2, 3:
-        found, own = timed(learn, steps=int(share * steps))
+    for fraction in 0.5, 0.75, 1, 1.5, 2, 3:
+        found, own = timed(learn, steps=int(fraction * steps))
         if (reached := objective(found.atoms)) <= goal:
             break
-    own = min(own, timed(learn, steps=int(share * steps))[1])
+    own = min(own, timed(learn, steps=int(fraction * steps))[1])
     return versus(title, own, peer, f"objective {reached:.5f} against {goal:.5f}")
 
 

@@ -1,4 +1,4 @@
-"""What the benchmarks of the survey's methods share: their options, and a line for each race."""
+"""What the benchmarks against other libraries share: their options, and a line for each race."""
 
 import argparse
 import time

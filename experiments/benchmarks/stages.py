@@ -1,4 +1,4 @@
-"""The survey's methods as stages of recognition: repair, fewer atoms, and clustering.
+"""Sparse and low-rank methods as stages of a classifier: repair, fewer atoms, and clustering.
 
 python -m experiments.benchmarks.stages DATA_FOLDER [--parts repair compact clustering]
 """

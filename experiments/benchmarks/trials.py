@@ -10,7 +10,7 @@ from experiments import data
 
 NATURAL = {"mice": "raw/Data_Cortex_Nuclear.xls", "arrhythmia": "raw/arrhythmia.data"}
 CORRUPTED = ["orl_64 corrupted"]
-SHARES = 0.1, 0.3, 0.7
+FRACTIONS = 0.1, 0.3, 0.7
 
 
 class Trial(NamedTuple):
@@ -33,8 +33,8 @@ def make_trial(folder, name, seed):
     test = generator.permutation(test)[:300]
     truth = rows[test]
 
-    def hide(samples, share):
-        return np.where(generator.random(truth.shape) < share, samples, np.nan)
+    def hide(samples, fraction):
+        return np.where(generator.random(truth.shape) < fraction, samples, np.nan)
 
     if name in CORRUPTED:
         noise, draws = generator.integers(0, 256, truth.shape), generator.random(truth.shape)
@@ -43,7 +43,7 @@ def make_trial(folder, name, seed):
             for wrong in (0.5, 0.7)
         }
     else:
-        conditions = {f"p = {share}": hide(truth, share) for share in SHARES}
+        conditions = {f"p = {fraction}": hide(truth, fraction) for fraction in FRACTIONS}
         if shape:
             blocks = data.block_masks(len(test), shape, generator)
             conditions["block"] = np.where(blocks, truth, np.nan)

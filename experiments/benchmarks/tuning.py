@@ -18,7 +18,7 @@ from experiments.command import show
 from jisrc import tuning
 from jisrc.tuning.sweeps import FRACTIONS
 
-GRID, SHARES_SEEN = np.geomspace(10, 1e5, 20), (0.1, 0.3, 0.7)
+GRID, FRACTIONS_SEEN = np.geomspace(10, 1e5, 20), (0.1, 0.3, 0.7)
 SEARCHES = ["grid", "from 10", "from 1e5"]
 
 
@@ -38,8 +38,8 @@ def tau_on_one_set(path, wanted):
     generator = np.random.default_rng(0)
     train, test = data.split(name, labels, generator)
     test = np.resize(generator.permutation(test), 600)
-    mask = generator.random(rows[test].shape) < generator.choice(SHARES_SEEN, (len(test), 1))
-    validation = tuning.hold_out(rows[train], labels[train], SHARES_SEEN)
+    mask = generator.random(rows[test].shape) < generator.choice(FRACTIONS_SEEN, (len(test), 1))
+    validation = tuning.hold_out(rows[train], labels[train], FRACTIONS_SEEN)
     searches = {
         "grid": lambda: grid_search(validation),
         "from 10": lambda: tuning.learn(validation, tau=10).tau,

@@ -30,16 +30,16 @@ def masks(path, count):
 
 def inside_jit(path, count):
     solve = jax.jit(lambda *cell: jisrc.solve(*cell).codes)
-    for share in 0.1, 0.3, 0.7:
-        cell = make_cell(path, share, TAU, count)
+    for fraction in 0.1, 0.3, 0.7:
+        cell = make_cell(path, fraction, TAU, count)
         result = against_spams(cell, lambda cell=cell: np.asarray(solve(*cell)), repeats=3)
-        yield {"case": f"inside jit, p = {share}"} | result
+        yield {"case": f"inside jit, p = {fraction}"} | result
 
 
 def single(path, count):
     """Ten samples, each in a call of its own, against a prepared dictionary."""
-    for share in 0.1, 0.3, 0.7, 1.0:
-        cell = make_cell(path, share, TAU, 10)
+    for fraction in 0.1, 0.3, 0.7, 1.0:
+        cell = make_cell(path, fraction, TAU, 10)
         dictionary, rows = (
             jisrc.prepare(cell.atoms),
             list(zip(cell.samples, cell.mask, strict=True)),
@@ -51,7 +51,7 @@ def single(path, count):
             repeats=3,
         )
         yield {
-            "case": f"one sample, p = {share}",
+            "case": f"one sample, p = {fraction}",
             "SPAMS ms": 100 * peer,
             "jisrc ms": 100 * own,
             "speed-up": peer / own,
@@ -96,7 +96,7 @@ def other_peers(path, count):
         }
 
 
-def gemm_share(path, count):
+def gemm_fraction(path, count):
     """The flops in `ADMM`'s products over its whole time, beside XLA's rate on large matrices."""
     cell, square = make_cell(path, 0.3, TAU, count), jax.numpy.ones((2048, 2048))
     multiply, (atoms, features) = compiled(jax.numpy.matmul), cell.atoms.shape
@@ -110,7 +110,7 @@ def gemm_share(path, count):
         solution.steps.sum(dtype=float) * 2 * (engine.inner_steps * inner + 2 * atoms * features)
     )
     rate, peak = flops / seconds / 1e9, 2 * 2048**3 / gemm / 1e9
-    yield {"case": "ADMM", "GFLOP/s": rate, "GEMM GFLOP/s": peak, "share": rate / peak}
+    yield {"case": "ADMM", "GFLOP/s": rate, "GEMM GFLOP/s": peak, "fraction": rate / peak}
 
 
 # Each part, and how many of the sets it runs on.
@@ -120,7 +120,7 @@ PARTS = {
     "single": (single, None),
     "large": (large, 1),
     "peers": (other_peers, 1),
-    "gemm": (gemm_share, None),
+    "gemm": (gemm_fraction, None),
 }
 
 

@@ -26,13 +26,13 @@ both_shapes = pytest.mark.parametrize("shape", [WIDE, TALL])
 @both_shapes
 @given(
     seed=st.integers(0, 2**16),
-    share=st.floats(0.05, 1),
+    fraction=st.floats(0.05, 1),
     log_tau=st.floats(-1, 5),
     coherence=st.sampled_from([0, 1, 10]),
     spread=st.sampled_from([0, 1]),
 )
-def test_any_problem_is_solved_and_certified(shape, seed, share, log_tau, coherence, spread):
-    atoms, samples, mask = make_problem(shape, share=share, seed=seed, coherence=coherence)
+def test_any_problem_is_solved_and_certified(shape, seed, fraction, log_tau, coherence, spread):
+    atoms, samples, mask = make_problem(shape, fraction=fraction, seed=seed, coherence=coherence)
     atoms *= np.logspace(-spread, spread, len(atoms))[:, None]
     problem = atoms, samples, mask, 10**log_tau
     assert_certified(jisrc.solve(*problem), *problem)
@@ -130,7 +130,7 @@ def test_a_hard_sample_does_not_hold_up_the_rest():
 def test_changing_batches_compile_a_handful_of_times(compilations):
     dictionary = jisrc.prepare(make_problem((41, 21))[0])
     for count in range(1, 41):
-        _, samples, mask = make_problem((41, 21), count, share=0.3 + count / 60, seed=count)
+        _, samples, mask = make_problem((41, 21), count, fraction=0.3 + count / 60, seed=count)
         assert jisrc.classify(
             dictionary, np.arange(41) % 3, samples, mask, 10.0 + count
         ).solution.converged.all()
@@ -168,7 +168,7 @@ def test_the_container_does_not_matter(container):
 
 
 def test_admm_stays_at_the_optimum_however_long_it_runs():
-    problem = *make_problem(TALL, coherence=0, share=0.4), 50.0
+    problem = *make_problem(TALL, coherence=0, fraction=0.4), 50.0
     solution = jisrc.solve(*problem, tol=0, solver=jisrc.ADMM())
     assert excess(*problem, solution.codes).max() < 1e-9
     assert solution.gap.max() < 1e-9

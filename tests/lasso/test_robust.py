@@ -15,8 +15,8 @@ SETTINGS = {"absolute": {"tau": 1.0}, "huber": {"tau": 30.0, "delta": DELTA}}
 both_losses = pytest.mark.parametrize("loss", SETTINGS)
 
 
-def corrupted(shape, seed=0, share=0.7):
-    atoms, samples, mask = make_problem(shape, seed=seed, share=share)
+def corrupted(shape, seed=0, fraction=0.7):
+    atoms, samples, mask = make_problem(shape, seed=seed, fraction=fraction)
     generator = np.random.default_rng(seed)
     wrong = generator.random(samples.shape) < 0.15
     return atoms, samples + wrong * generator.choice([-1, 1], samples.shape), mask, wrong
@@ -78,8 +78,8 @@ def test_reaches_the_peers_objective_with_exact_zeros(loss, shape):
 
 
 @given(st.integers(0, 999), st.floats(-2, 3), st.floats(0.2, 1), st.integers(1, 30))
-def test_the_gap_is_a_bound_after_any_number_of_steps(seed, log_tau, share, steps):
-    atoms, samples, mask, _ = corrupted(WIDE, seed, share)
+def test_the_gap_is_a_bound_after_any_number_of_steps(seed, log_tau, fraction, steps):
+    atoms, samples, mask, _ = corrupted(WIDE, seed, fraction)
     atoms[1], atoms[2], samples[0], mask[:, 0] = atoms[0], 0, atoms[5], True
     solution = jisrc.solve(atoms, samples, mask, 10**log_tau, loss="absolute", max_steps=steps)
     true = excess(atoms, samples, mask, solution.codes, "absolute", 10**log_tau)
@@ -121,7 +121,7 @@ def test_any_units_converge(unit):
 
 
 def test_gathered_entries_and_a_few_slots_reach_the_same_optimum():
-    atoms, samples, mask = make_problem((200, 1024), count=2, share=0.05)
+    atoms, samples, mask = make_problem((200, 1024), count=2, fraction=0.05)
     solution = jisrc.solve(atoms, samples, mask, 5.0, loss="absolute")
     assert np.abs(excess(atoms, samples, mask, solution.codes, "absolute", 5)).max() <= 1e-5
 

@@ -24,7 +24,7 @@ def route(monkeypatch):
 
 
 def test_large_supports_go_from_few_slots_through_admm_to_more_slots(route):
-    problem = *make_problem((300, 160), share=0.9), 3e4
+    problem = *make_problem((300, 160), fraction=0.9), 3e4
     assert_certified(jisrc.solve(*problem), *problem)
     assert [type(engine).__name__ for engine in route[:3]] == [
         "ActiveSet",
@@ -35,12 +35,12 @@ def test_large_supports_go_from_few_slots_through_admm_to_more_slots(route):
 
 
 def test_the_same_route_is_right_in_float32_under_jit():
-    problem = *make_problem((300, 160), share=0.9), 3e3
+    problem = *make_problem((300, 160), fraction=0.9), 3e3
     assert_certified(jax.jit(jisrc.solve)(*problem), *problem)
 
 
 def test_few_observed_entries_are_gathered(cpu, route):
-    problem = *make_problem((400, 400), count=20, share=np.linspace(0, 0.08, 20)[:, None]), 1e3
+    problem = *make_problem((400, 400), count=20, fraction=np.linspace(0, 0.08, 20)[:, None]), 1e3
     assert_certified(jisrc.solve(*problem), *problem)
     assert route[0].width < 100
 
@@ -55,7 +55,7 @@ def test_equal_masks_share_a_gram_matrix(route):
 
 
 def test_pivoting_takes_over_when_masks_leave_fewer_entries_than_atoms(route):
-    problem = *make_problem((12, 800), share=0.008), 1e4
+    problem = *make_problem((12, 800), fraction=0.008), 1e4
     assert_certified(jisrc.solve(*problem), *problem)
     assert [type(engine).__name__ for engine in route[:2]] == ["GramADMM", "ActiveSet"]
 

@@ -67,7 +67,7 @@ def test_the_objective_is_cvxpys(name, settings, model):
 
 @given(st.integers(0, 10**6), st.floats(0.05, 1), st.floats(-4, 0), st.sampled_from([0, 1, 10]))
 def test_lars_reaches_the_proven_minimum_on_coherent_atoms(seed, fraction, power, coherence):
-    problem = make_problem(SHAPE, share=fraction, seed=seed, coherence=coherence)
+    problem = make_problem(SHAPE, fraction=fraction, seed=seed, coherence=coherence)
     found = recovery.lars(*problem, alpha=10**power)
     assert found.converged.all()
     assert excess(*problem, 0.5 / 10**power, found.codes).max() < 1e-6

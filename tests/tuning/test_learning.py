@@ -6,7 +6,7 @@ import jisrc
 from jisrc import tuning
 from tests.reference import TALL, excess, make_problem
 
-ATOMS, SAMPLES, MASK = make_problem(TALL, count=64, share=0.4)
+ATOMS, SAMPLES, MASK = make_problem(TALL, count=64, fraction=0.4)
 SEEN, UNSEEN = (ATOMS, SAMPLES[:32], MASK[:32]), (ATOMS, SAMPLES[32:], MASK[32:])
 
 
