@@ -92,7 +92,7 @@ class Model:
         """The fit at each of the decreasing `alphas`, each from the one before."""
         matrix, offsets = self.matrix, self.offsets
         if self.method == "ppca":
-            return ppca.ppca_path(matrix, alphas=alphas, **settings)
+            return ppca.ppca(matrix, alpha=alphas, **settings)
         if self.method in FACTOR_METHODS:
             return self._factor_path(alphas, settings)
         if self.method == "one_bit":

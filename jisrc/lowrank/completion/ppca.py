@@ -53,10 +53,16 @@ def e_step(data: Observed, mean: Array, variances: Array, axes: Array) -> tuple[
     return data.fill(mean + holes + weights @ covariance), spread
 
 
-def ppca_path(
-    matrix: np.ndarray, *, alphas: Iterable, tol: float = 1e-3, max_steps: int = 5000
+def ppca(
+    matrix: np.ndarray, *, alpha: Iterable[float], tol: float = 1e-3, max_steps: int = 5000
 ) -> Iterator[Fit]:
-    """`ppca` for each of the decreasing `alphas`, each from the answer before."""
+    """The likeliest Gaussian (Tipping and Bishop, 1999) for each noise variance in `alpha`.
+
+    The variances must decrease, and each fit starts from the one before. The rank is the number of
+    principal variances that exceed the noise's. The atoms are the loadings, and the codes are the
+    rows' posterior means. `tol` bounds the last step's change of the filled values, in standard
+    deviations of the noise. The keywords have the names of the settings that `complete` takes.
+    """
     check_limits(tol, max_steps)
     table = observe_matrix(matrix, None, "matrix")
     if (width := table.mask.shape[1]) > MOST_COLUMNS:
@@ -69,30 +75,20 @@ def ppca_path(
     mean, count = data.column_means(), max(len(data.mask), 1)
     noise = data.centred().typical_size() ** 2 if len(rows) else 1.0
     variances, axes, filled = np.full(width, noise), np.eye(width), data.fill(mean)
-    for alpha in alphas:
-        check_number("alpha", alpha)
+    for goal in alpha:
+        check_number("alpha", goal)
         gap, steps = np.inf, 0
         while gap > tol and steps < max_steps:
-            before, arrived, noise = filled, noise <= alpha, max(CONTINUATION * noise, alpha)
+            before, arrived, noise = filled, noise <= goal, max(CONTINUATION * noise, goal)
             filled, spread = e_step(data, mean, variances, axes)
             mean = filled.sum(axis=0) / count
             variances, axes = np.linalg.eigh(((filled - mean).T @ (filled - mean) + spread) / count)
             variances, steps = variances.clip(min=noise), steps + 1
-            change = np.linalg.norm(filled - before) / (alpha * max((~data.mask).sum(), 1)) ** 0.5
+            change = np.linalg.norm(filled - before) / (goal * max((~data.mask).sum(), 1)) ** 0.5
             gap = change if arrived else np.inf
         kept = np.flatnonzero(variances > noise * (1 + 1e-9))[::-1]
         atoms = (axes[:, kept] * np.sqrt(variances[kept] - noise)).T
         deviations = e_step(table, mean, variances, axes)[0] - mean
         codes = deviations @ atoms.T / variances[kept]
         offsets = Offsets.zero(matrix.shape)._replace(centre=np.asarray(mean))
-        yield Fit(codes, atoms, offsets, Status(gap, steps, gap <= tol, "relative change"), alpha)
-
-
-def ppca(matrix: np.ndarray, *, alpha: float, tol: float = 1e-3, max_steps: int = 5000) -> Fit:
-    """The likeliest Gaussian with noise of variance `alpha` (Tipping and Bishop, 1999).
-
-    The rank is the number of principal variances that exceed `alpha`. The atoms are the loadings,
-    and the codes are the rows' posterior means. `tol` bounds the last step's change of the filled
-    values, in standard deviations of the noise.
-    """
-    return next(ppca_path(matrix, alphas=[alpha], tol=tol, max_steps=max_steps))
+        yield Fit(codes, atoms, offsets, Status(gap, steps, gap <= tol, "relative change"), goal)
