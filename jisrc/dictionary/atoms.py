@@ -1,4 +1,4 @@
-"""Initialise the atoms, and replace those that rank out to be of no use."""
+"""Initialise the atoms, and replace those that turn out to be of no use."""
 
 from typing import TypeVar
 

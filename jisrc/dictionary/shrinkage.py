@@ -22,8 +22,7 @@ def held_out_fit(rows: Observed, fit: Callable[[Observed], np.ndarray]) -> np.nd
     """Each observed entry as `fit` predicts it from the other folds of its row."""
     folds, predicted = rows.mask.cumsum(axis=1) % FOLDS, np.zeros(rows.mask.shape)
     for fold in range(FOLDS):
-        kept = rows.mask & (folds != fold)
-        predicted = np.where(folds == fold, fit(Observed(rows.values * kept, kept)), predicted)
+        predicted = np.where(folds == fold, fit(rows.keep(folds != fold)), predicted)
     return predicted
 
 

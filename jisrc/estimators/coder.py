@@ -10,7 +10,7 @@ from jisrc.core.observed import Observed
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, StrOptions, check_parameters
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.estimators.parameters import documented
-from jisrc.lasso.dictionary import Dictionary, prepare
+from jisrc.lasso.dictionary import prepare
 from jisrc.recovery import METHODS, Recovery, by_name
 
 # `fit` codes at most this many rows, so that it stays cheap on a large table.
@@ -125,13 +125,7 @@ class SparseCoder(FactorEstimator):
     @property
     def components_(self) -> np.ndarray:  # type: ignore[override]
         """The dictionary as an array."""
-        return np.asarray(self._atoms().atoms)
-
-    def _atoms(self, features: int | None = None) -> Dictionary:
-        atoms = prepare(self.dictionary)
-        if features not in (None, (shape := atoms.atoms.shape)[1]):
-            raise ValueError(f"X has {features} features, but the dictionary has shape {shape}")
-        return atoms
+        return np.asarray(prepare(self.dictionary).atoms)
 
     @documented
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -174,7 +168,9 @@ class SparseCoder(FactorEstimator):
 
     def _recover(self, rows: Observed) -> Recovery:
         check_parameters(self)
-        atoms = self._atoms(rows.mask.shape[1])
+        atoms, features = prepare(self.dictionary), rows.mask.shape[1]
+        if features != (shape := atoms.atoms.shape)[1]:
+            raise ValueError(f"X has {features} features, but the dictionary has shape {shape}")
         settings = {name: getattr(self, name) for name in ("n_nonzero_coefs", "alpha", "noise")}
         settings |= {"positive": self.positive or None, "tol": self.tol, "max_steps": self.max_iter}
         return by_name(self.method, settings | (self.method_params or {}))(atoms, *rows)

@@ -19,11 +19,10 @@ from jisrc.lowrank.results import LowRank
 from jisrc.lowrank.spectral import Method, run
 from jisrc.lowrank.spectral.admm import balance_residuals
 from jisrc.lowrank.spectral.shrinkage import Shrunk, shrink, warm_up
-from jisrc.recovery.derivative import Condition
 from jisrc.recovery.homotopy import Homotopy
-from jisrc.recovery.method import DEFAULT_TOL, Task, recover
+from jisrc.recovery.method import Condition, Recovery, Task, recover
+from jisrc.recovery.parameters import DEFAULT_TOL
 from jisrc.recovery.penalties import Penalty
-from jisrc.recovery.results import Recovery
 
 
 class State(NamedTuple):
@@ -193,5 +192,5 @@ def sparse_representation(
     """
     data, atoms = _read(rows, mask, atoms)
     rounding = float(np.finfo(atoms.dtype).eps)
-    method = WithoutItself(Penalty(as_float("alpha", alpha)), tol, max_steps, rounding)
+    method = WithoutItself(tol, max_steps, Penalty(as_float("alpha", alpha)), rounding)
     return recover(method, prepare(atoms), data)

@@ -25,10 +25,10 @@ from jisrc.recovery.diagnostics import (
     restricted_isometry_bound,
 )
 from jisrc.recovery.irls import irls
+from jisrc.recovery.method import Recovery
 from jisrc.recovery.path import Path, lasso_path
 from jisrc.recovery.proximal_gradient import amp, fista, group_lasso, ista
 from jisrc.recovery.pursuits import block_omp, gomp, mp, ols, omp
-from jisrc.recovery.results import Recovery
 from jisrc.recovery.thresholding import biht, half_thresholding, iht, niht
 
 # What the estimators accept as a method's name.

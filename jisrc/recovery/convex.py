@@ -8,10 +8,9 @@ from jisrc.core.settings import default_settings
 from jisrc.lasso.dictionary import Dictionary
 from jisrc.lasso.solve import solve
 from jisrc.recovery.homotopy import Bounded, Homotopy, Reweighted, SquareRoot
-from jisrc.recovery.method import DEFAULT_TOL, Count, recover
-from jisrc.recovery.parameters import documented
+from jisrc.recovery.method import Recovery, recover
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, documented
 from jisrc.recovery.penalties import ALPHA_FRACTION, read_penalised
-from jisrc.recovery.results import Recovery
 
 # The default ridge of `elastic_net` is this fraction of the atoms' mean squared norm: a rule of
 # thumb.

@@ -8,9 +8,8 @@ from jisrc.core.arrays import Array, Scalar
 from jisrc.core.compilation import pytree
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.loops import select
-from jisrc.recovery.method import DEFAULT_TOL, Count, Outcome, TaskView, read
-from jisrc.recovery.parameters import documented
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.method import Outcome, Recovery, TaskView
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, documented, read
 from jisrc.recovery.supports import Pursuit, drop_negligible, largest, least_squares, pursue
 
 # A run ends after this many steps in a row with no better fit. CoSaMP and HTP need not descend, and
@@ -80,8 +79,8 @@ class CoSaMP(SubspacePursuit):
 
 
 @pytree
-class HardThresholdingPursuit(SubspacePursuit):
-    """A gradient step proposes the support."""
+class HTP(SubspacePursuit):
+    """Hard thresholding pursuit, in which a gradient step proposes the support."""
 
     def update(self, view: TaskView, codes: Array, correlations: Array) -> Array:
         return least_squares(view, self.prune(view, codes + correlations))
@@ -209,6 +208,4 @@ def htp(
     >>> codes = htp(atoms, sample, n_nonzero_coefs=4).codes
     $recovered
     """
-    return pursue(
-        HardThresholdingPursuit, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps
-    )
+    return pursue(HTP, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps)

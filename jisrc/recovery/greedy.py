@@ -23,7 +23,8 @@ from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals
 from jisrc.lasso.dictionary import Dictionary
 from jisrc.lasso.views import Atoms, GramView, Transposed, View
-from jisrc.recovery.method import Count, Outcome, Task, TaskView, capacities, on_tasks
+from jisrc.recovery.method import Outcome, Task, TaskView, capacities, on_tasks
+from jisrc.recovery.parameters import Count
 from jisrc.recovery.supports import Pursuit, Support, drop_negligible, largest, least_squares
 
 # The constants here are rules of thumb, and change only the time that a call takes.

@@ -23,8 +23,8 @@ from jisrc.core.linalg import row_norms, safe_ratio, safe_sqrt
 from jisrc.core.loops import count_up, repeat
 from jisrc.core.observed import Observed
 from jisrc.lasso.views import Atoms
-from jisrc.recovery.derivative import Condition
-from jisrc.recovery.method import Count, Inputs, Outcome, Task, TaskView, capacities
+from jisrc.recovery.method import Condition, Outcome, Task, TaskView, capacities
+from jisrc.recovery.parameters import Count, Inputs
 from jisrc.recovery.penalties import Fit, Penalised, Penalty, fit_of, gap_above
 from jisrc.recovery.qr import QR
 
@@ -80,7 +80,7 @@ class Homotopy(Penalised):
         atoms, values = inputs.dictionary.atoms, inputs.observed.values
         rounding = float(max(np.finfo(atoms.dtype).eps, np.finfo(values.dtype).eps))
         max_steps = 10 * min(atoms.shape) + len(atoms) + 100 if max_steps is None else max_steps
-        return cls(penalty, tol, max_steps, rounding, **fields)
+        return cls(tol, max_steps, penalty, rounding, **fields)
 
     def attempts(self, n_atoms: int, n_features: int) -> list[Self]:
         most = min(n_atoms, n_features) if self.ridge is None else n_atoms
@@ -245,7 +245,7 @@ class SquareRoot(Homotopy):
     is_lasso = False
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
-        task = self.penalty.pose(atoms, sample)
+        task = super().pose(atoms, sample)
         if self.penalty.alpha is not None:
             return task
         # The largest correlation with pure noise, divided by that noise's norm, stays under this.

@@ -11,9 +11,8 @@ from jisrc.core.compilation import pytree
 from jisrc.core.linalg import row_norms, safe_ratio, shifted_inverse
 from jisrc.core.loops import iterate, repeat
 from jisrc.core.observed import Observed
-from jisrc.recovery.method import DEFAULT_TOL, Count, Method, Outcome, TaskView, read, recover
-from jisrc.recovery.parameters import documented
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.method import Method, Outcome, Recovery, TaskView, recover
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, documented, read
 
 # The constants here are rules of thumb.
 # Each step multiplies the smoothing by SLOW_DECAY, or by FAST_DECAY if the smoothing is over
@@ -56,8 +55,6 @@ class IRLS(Method):
     """Minimise Σ (codes² + smoothing²)^(p/2), with a smoothing that falls as the codes settle."""
 
     p: Scalar
-    tol: Scalar
-    max_steps: Count
 
     needs_float64, chunk = True, 4
 
@@ -139,4 +136,4 @@ def irls(
     check_number("p", p, or_zero=True)
     if not is_traced(p) and p >= 1:
         raise ValueError(f"p must be under 1, got {p}; basis_pursuit solves the problem for 1")
-    return recover(IRLS(p * 1.0, tol, max_steps), *read(atoms, samples, mask))
+    return recover(IRLS(tol, max_steps, p * 1.0), *read(atoms, samples, mask))

@@ -1,4 +1,4 @@
-"""What a recovery method is, and the driver that runs any of them over a batch."""
+"""What a recovery method is and returns, and the driver that runs any of them over a batch."""
 
 import functools
 from collections.abc import Callable
@@ -11,24 +11,56 @@ import numpy as np
 from jisrc.core.arrays import Array, Scalar, check_count, check_number, is_traced
 from jisrc.core.batching import map_chunks
 from jisrc.core.compilation import as_floats, compiled, pytree
-from jisrc.core.derivatives import refuse_derivative
+from jisrc.core.derivatives import defined_where, refuse_derivative
 from jisrc.core.hardware import hardware
 from jisrc.core.linalg import safe_ratio
 from jisrc.core.loops import iterate, iterate_batch
 from jisrc.core.observed import Observed
+from jisrc.core.results import WithCriterion
 from jisrc.core.settings import default_settings
-from jisrc.lasso.dictionary import Dictionary, prepare
-from jisrc.lasso.solve import observe_for
+from jisrc.lasso.derivative import as_optimum
+from jisrc.lasso.dictionary import Dictionary
 from jisrc.lasso.views import Atoms, BothLayouts, MaskedView
-from jisrc.recovery.derivative import NO_DERIVATIVE, Condition
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.parameters import DEFAULT_TOL, Count
 
-# A whole number, which a caller may trace.
-Count = int | Array
-
-DEFAULT_TOL = 1e-6
 # A sample takes this many steps before the driver chooses again which to step: a rule of thumb.
 BLOCK = 16
+
+
+class _Arrays(NamedTuple):
+    codes: Array
+    gap: Array
+    steps: Array
+    converged: Array
+    feasible: Array
+
+
+class Recovery(WithCriterion, _Arrays):
+    """The codes that a recovery method found, and how each sample fared.
+
+    A call on concrete data gives NumPy arrays, and a traced one gives JAX arrays. A single sample
+    gets no axis for the samples. It unpacks as `codes, gap, steps, converged, feasible`.
+
+    Attributes
+    ----------
+    codes : array of shape (n_samples, n_atoms)
+        The sparse codes. An atom that is not used has exactly zero.
+    gap : array of shape (n_samples,)
+        The final value of `criterion`. It is infinite where the method failed.
+    steps : integer array of shape (n_samples,)
+        The number of steps that each sample took.
+    converged : boolean array of shape (n_samples,)
+        Whether the problem is feasible and `gap <= tol`.
+    feasible : boolean array of shape (n_samples,)
+        False where the method showed that no code meets its bound on the residual.
+    criterion : str
+        What `gap` measures. It is static under `jit` and `vmap`, and is one of these:
+
+        - "duality gap": a proven bound on (objective − minimum) / minimum.
+        - "relative change": the relative size of the last step, which proves nothing.
+        - "stopping rule": 0 if a greedy pursuit has met its rule, and else infinity.
+        - "sign errors": the fraction of a sample's signs that its code gets wrong.
+    """
 
 
 class Outcome(NamedTuple):
@@ -80,8 +112,44 @@ def on_tasks(function: Callable, atoms: Atoms) -> Callable:
     return lambda task, *rest: function(TaskView(atoms, *task), *rest)
 
 
+class Condition(NamedTuple):
+    """The optimality condition on the support, which is differentiated implicitly.
+
+    Each atom in a code has the correlation alpha · weight · sign(code) with the residual. A
+    least-squares fit on a few atoms is such a code too, with an alpha of zero.
+    """
+
+    alpha: Array  # for each sample
+    weights: Array | None = None
+
+    def attach(self, codes: Array, gap: Array, atoms: Array, samples: Observed) -> Array:
+        """The same `codes`, with the derivative that keeps the condition true.
+
+        It is NaN for a sample whose Lasso has an uncertain support: its `gap` is above both the
+        default tolerance and the square root of the precision.
+        """
+        if self.weights is None:
+            codes = as_optimum(codes, atoms, samples, self.alpha, None)
+        else:
+            scaled = codes * self.weights, atoms / self.weights[:, None]
+            codes = as_optimum(*scaled, samples, self.alpha, None) / self.weights
+        near = gap <= max(DEFAULT_TOL, jnp.finfo(gap.dtype).eps ** 0.5)
+        return _defined_only(codes, near | ((self.alpha == 0) & (gap < jnp.inf)))
+
+
+@jax.custom_jvp
+def _defined_only(codes: Array, defined: Array) -> Array:
+    return codes
+
+
+@_defined_only.defjvp
+def _defined_only_jvp(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    return _defined_only(*primals), defined_where(primals[1], tangents[0])
+
+
+@pytree
 class Method:
-    """A pure `start`, `step` and `finish` for one sample. A method is a `pytree`.
+    """A pure `start`, `step` and `finish` for one sample.
 
     Its state is any tree. The defaults here expect it to have `codes` and a `gap`.
     """
@@ -94,6 +162,11 @@ class Method:
     needs_float64: ClassVar[bool] = False
     # The most rows in a chunk on a CPU.
     chunk: ClassVar[int] = 128
+    # The error's message if a method with no `condition` is differentiated.
+    no_derivative: ClassVar[str] = (
+        "This method of jisrc.recovery has no derivative. lasso, lars, fista, ista and amp have "
+        "one, and so have omp, ols, gomp, block_omp, cosamp, subspace_pursuit and htp."
+    )
 
     def attempts(self, n_atoms: int, n_features: int) -> list[Self]:
         """The method with each size of working set to try. A traced call takes only the last."""
@@ -135,6 +208,15 @@ class Method:
         """The optimality condition that gives the codes' derivative, or None if they have none."""
         return None
 
+    def report(self, atoms: Atoms, samples: Observed) -> tuple[tuple, Array | bool | None]:
+        """The caller's result for a chunk of samples, and which overflowed the working set."""
+        (codes, gap, feasible, overflow), steps = self.run(atoms, samples)
+        finite = jnp.isfinite(codes).all(axis=1) & jnp.isfinite(samples.values).all(axis=1)
+        gap = jnp.where(finite & (gap >= 0) & feasible, gap, jnp.inf)
+        codes = jnp.where(finite[:, None], codes, 0)
+        arrays = codes, gap, steps, gap <= self.tol, feasible | ~finite
+        return Recovery.tree_unflatten(self.criterion, arrays), overflow
+
     def run(self, atoms: Atoms, samples: Observed) -> tuple[Outcome, Array]:
         """Each sample's outcome and number of steps."""
         return self.drive(atoms, jax.vmap(self.pose, (None, 0))(atoms, samples))
@@ -163,36 +245,19 @@ def capacities(first: int, most: int) -> list[int]:
     return [*(first * 4**power for power in range(8) if 2 * first * 4**power <= most), most]
 
 
-class Inputs(NamedTuple):
-    """The first three arguments of every method, checked."""
-
-    dictionary: Dictionary
-    observed: Observed
-
-    def read_groups(self, groups: Any) -> np.ndarray:
-        """Each atom's group as a number from 0, from a label for each atom or the groups' size."""
-        n_atoms = len(self.dictionary.atoms)
-        if np.ndim(groups) == 0:
-            check_count("groups", groups)
-            return np.arange(n_atoms, dtype=np.int32) // int(groups)
-        if np.shape(groups) != (n_atoms,):
-            raise ValueError(f"groups has shape {np.shape(groups)}, but there are {n_atoms} atoms")
-        return np.unique(groups, return_inverse=True)[1].astype(np.int32)
-
-
-def read(atoms: Any, samples: Any, mask: Any) -> Inputs:
-    dictionary = prepare(atoms)
-    return Inputs(dictionary, observe_for(dictionary, samples, mask))
+def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recovery:
+    """Check the limits of `method`, and run it on the samples."""
+    check_number("tol", method.tol, or_zero=True)
+    check_count("max_steps", method.max_steps)
+    return dispatch(method, dictionary, observed)
 
 
 @default_settings()
-def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recovery:
-    """Run `method` on samples with any number of batch axes, or none.
+def dispatch(method: Method, dictionary: Dictionary, observed: Observed) -> Any:
+    """The result that `method` reports, for samples with any number of batch axes, or none.
 
     This is where a call goes either to the host or into the caller's trace.
     """
-    check_number("tol", method.tol, or_zero=True)
-    check_count("max_steps", method.max_steps)
     shape, batch = dictionary.atoms.shape, observed.mask.shape[:-1]
     samples = Observed(*(part.reshape(-1, shape[1]) for part in observed))
     dtype = np.result_type(dictionary.atoms.dtype, samples.values.dtype)
@@ -203,11 +268,11 @@ def recover(method: Method, dictionary: Dictionary, observed: Observed) -> Recov
 
 def _recover_on_host(
     attempts: list[Method], dictionary: Dictionary, samples: Observed, dtype: np.dtype
-) -> Recovery:
+) -> tuple:
     """Each attempt after the first takes the samples that overflowed the last working set."""
     dtype = np.dtype(float) if attempts[0].needs_float64 else dtype
 
-    def run(method: Method, some: Observed) -> tuple[Recovery, np.ndarray]:
+    def run(method: Method, some: Observed) -> tuple[tuple, np.ndarray]:
         atoms = method.cached_operator(dictionary, some.mask, dtype)
         return _run_in_chunks(method, atoms, some, dtype)
 
@@ -222,18 +287,18 @@ def _recover_on_host(
 
 def _recover_traced(
     attempts: list[Method], dictionary: Dictionary, samples: Observed, dtype: np.dtype
-) -> Recovery:
+) -> tuple:
     """The steps are not differentiated. The derivative comes from the method's `condition`."""
     inputs = attempts[-1], dictionary.atoms, samples
-    _, rows, samples = inputs = as_floats(inputs, jax.dtypes.canonicalize_dtype(dtype))
+    method, rows, samples = inputs = as_floats(inputs, jax.dtypes.canonicalize_dtype(dtype))
     if (condition := _condition(*inputs)) is None:
-        return _run_traced(*refuse_derivative(NO_DERIVATIVE, inputs))
+        return _run_traced(*refuse_derivative(method.no_derivative, inputs))
     found = _run_traced(*jax.lax.stop_gradient(inputs))
     return found._replace(codes=condition.attach(found.codes, found.gap, rows, samples))
 
 
 @jax.jit
-def _run_traced(method: Method, rows: Array, samples: Observed) -> Recovery:
+def _run_traced(method: Method, rows: Array, samples: Observed) -> tuple:
     """Inside this `jit` all arguments are traced, even if only a setting was before."""
     return _run_in_chunks(method, method.operator(rows), samples, rows.dtype)[0]
 
@@ -249,10 +314,5 @@ def _run_in_chunks(method: Method, atoms: Atoms, samples: Observed, dtype: np.dt
 
 
 @compiled
-def _run(method: Method, atoms: Atoms, samples: Observed) -> tuple[Recovery, Array | bool]:
-    method = as_floats(method, samples.values.dtype)
-    (codes, gap, feasible, overflow), steps = method.run(atoms, samples)
-    finite = jnp.isfinite(codes).all(axis=1) & jnp.isfinite(samples.values).all(axis=1)
-    gap = jnp.where(finite & (gap >= 0) & feasible, gap, jnp.inf)
-    arrays = jnp.where(finite[:, None], codes, 0), gap, steps, gap <= method.tol, feasible | ~finite
-    return Recovery.tree_unflatten(method.criterion, arrays), overflow
+def _run(method: Method, atoms: Atoms, samples: Observed) -> tuple[tuple, Array | bool | None]:
+    return as_floats(method, samples.values.dtype).report(atoms, samples)

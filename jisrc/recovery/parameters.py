@@ -1,7 +1,42 @@
-"""The text that the docstrings of the recovery methods share."""
+"""The parameters that the recovery methods share: their types, their checks and their text."""
 
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jisrc.core.arrays import Array, check_count, check_shape
 from jisrc.core.docstrings import SharedText
+from jisrc.core.observed import Observed
 from jisrc.lasso import parameters
+from jisrc.lasso.dictionary import Dictionary, prepare
+from jisrc.lasso.solve import observe_for
+
+# A whole number, which a caller may trace.
+Count = int | Array
+
+DEFAULT_TOL = 1e-6
+
+
+class Inputs(NamedTuple):
+    """The first three arguments of every method, checked."""
+
+    dictionary: Dictionary
+    observed: Observed
+
+    def read_groups(self, groups: Any) -> np.ndarray:
+        """Each atom's group as a number from 0, from a label for each atom or the groups' size."""
+        n_atoms = len(self.dictionary.atoms)
+        if np.ndim(groups) == 0:
+            check_count("groups", groups)
+            return np.arange(n_atoms, dtype=np.int32) // int(groups)
+        check_shape("groups", np.asarray(groups), [(n_atoms,)], f"there are {n_atoms} atoms")
+        return np.unique(groups, return_inverse=True)[1].astype(np.int32)
+
+
+def read(atoms: Any, samples: Any, mask: Any) -> Inputs:
+    dictionary = prepare(atoms)
+    return Inputs(dictionary, observe_for(dictionary, samples, mask))
+
 
 documented = SharedText(
     parameters.documented,

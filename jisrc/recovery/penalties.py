@@ -13,8 +13,8 @@ from jisrc.core.observed import Observed
 from jisrc.core.proximal import group_totals, shrink_norms, soft_threshold
 from jisrc.lasso.problem import relative_gap
 from jisrc.lasso.views import Atoms
-from jisrc.recovery.derivative import Condition
-from jisrc.recovery.method import Count, Inputs, Method, Task, TaskView, read
+from jisrc.recovery.method import Condition, Method, Task, TaskView
+from jisrc.recovery.parameters import Inputs, read
 
 # With no `alpha`, a sample gets this fraction of the smallest one that gives it a zero code: a rule
 # of thumb.
@@ -40,25 +40,13 @@ def fit_of(view: TaskView, codes: Array) -> Fit:
 class Penalty:
     """Σ weights · |codes|, or the sum of the groups' norms.
 
-    `pose` divides each atom by its weight, so the other methods see no weights.
+    `Penalised.pose` divides each atom by its weight, so the methods here see no weights.
     """
 
     alpha: Scalar | None = None
     weights: Array | None = None
     groups: Array | None = None
     positive: bool = static(False)
-
-    def pose(self, atoms: Atoms, sample: Observed) -> Task:
-        ones = jnp.ones(atoms.n_atoms, sample.values.dtype)
-        scale = ones if self.weights is None else ones / self.weights
-        largest = self.dual_norm(scale * atoms.rmatvec(sample.values))
-        return Task(sample, scale, ALPHA_FRACTION * largest if self.alpha is None else self.alpha)
-
-    def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
-        """The minimiser's optimality condition, or None if the atoms are in groups."""
-        if self.groups is not None:
-            return None
-        return Condition(jax.vmap(self.pose, (None, 0))(atoms, samples).alpha, self.weights)
 
     def group_norms(self, codes: Array) -> Array:
         """For each atom, the norm of its group's codes."""
@@ -96,16 +84,22 @@ class Penalised(Method):
     """A method for a convex problem with a `penalty`, whose answer has a duality gap."""
 
     penalty: Penalty
-    tol: Scalar
-    max_steps: Count
 
     criterion, needs_float64 = "duality gap", True
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
-        return self.penalty.pose(atoms, sample)
+        alpha, weights = self.penalty.alpha, self.penalty.weights
+        ones = jnp.ones(atoms.n_atoms, sample.values.dtype)
+        scale = ones if weights is None else ones / weights
+        largest = self.penalty.dual_norm(scale * atoms.rmatvec(sample.values))
+        return Task(sample, scale, ALPHA_FRACTION * largest if alpha is None else alpha)
 
     def condition(self, atoms: Atoms, samples: Observed) -> Condition | None:
-        return self.penalty.condition(atoms, samples)
+        """The Lasso's condition, for the atoms as they were given. The group Lasso has none."""
+        if self.penalty.groups is not None:
+            return None
+        tasks = jax.vmap(Penalised.pose, (None, None, 0))(self, atoms, samples)
+        return Condition(tasks.alpha, self.penalty.weights)
 
 
 def gap_above(view: TaskView, codes: Array, objective: Array, excess: Array) -> Array:

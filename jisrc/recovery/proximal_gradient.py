@@ -14,10 +14,9 @@ from jisrc.core.observed import Observed
 from jisrc.core.proximal import soft_threshold
 from jisrc.lasso.views import Atoms
 from jisrc.recovery.homotopy import Homotopy
-from jisrc.recovery.method import DEFAULT_TOL, Count, Inputs, Outcome, Task, TaskView, recover
-from jisrc.recovery.parameters import documented
+from jisrc.recovery.method import Outcome, Recovery, Task, TaskView, recover
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, Inputs, documented
 from jisrc.recovery.penalties import Fit, Penalised, Penalty, fit_of, read_penalised
-from jisrc.recovery.results import Recovery
 
 # The constants here are rules of thumb.
 # Each accepted step multiplies the estimate of the curvature by this, to try a longer step next.
@@ -90,7 +89,7 @@ class AMP(Penalised):
 
     def pose(self, atoms: Atoms, sample: Observed) -> Task:
         """One factor on all atoms gives them a mean squared norm of 1, as AMP assumes."""
-        task = self.penalty.pose(atoms, sample)
+        task = super().pose(atoms, sample)
         factor = safe_ratio(1, jnp.sqrt(jnp.mean(atoms.norms(sample.mask) ** 2)))
         return Task(sample, factor * task.scale, factor * task.alpha)
 
@@ -114,7 +113,7 @@ def _minimise(
     kind: type[FISTA | AMP], inputs: Inputs, penalty: Penalty, tol: Scalar, max_steps: Count | None
 ) -> Recovery:
     """With no `max_steps`, the homotopy solves what is left after the method's `own_steps`."""
-    found = recover(kind(penalty, tol, kind.own_steps if max_steps is None else max_steps), *inputs)
+    found = recover(kind(tol, kind.own_steps if max_steps is None else max_steps, penalty), *inputs)
     (dictionary, observed), xp, pending = inputs, namespace(found), ~found.converged
     if max_steps is not None or (xp is np and not pending.any()):
         return found
@@ -265,7 +264,7 @@ def group_lasso(
     """
     inputs, penalty = read_penalised(atoms, samples, mask, alpha, None, positive)
     penalty = dataclasses.replace(penalty, groups=inputs.read_groups(groups))
-    return recover(FISTA(penalty, tol, max_steps), *inputs)
+    return recover(FISTA(tol, max_steps, penalty), *inputs)
 
 
 @documented

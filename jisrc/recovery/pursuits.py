@@ -10,9 +10,8 @@ from jisrc.core.compilation import pytree
 from jisrc.core.linalg import argmax, row_norms, safe_ratio
 from jisrc.recovery import supports
 from jisrc.recovery.greedy import Blocks, Generalised, Greedy, LeastSquares
-from jisrc.recovery.method import DEFAULT_TOL, Count, Outcome, TaskView, read
-from jisrc.recovery.parameters import documented
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.method import Outcome, Recovery, TaskView
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, documented, read
 from jisrc.recovery.supports import Pursuit, pursue
 
 # After this many steps `mp` is refitted by least squares now and then: a rule of thumb.
@@ -216,9 +215,8 @@ class Matching(Pursuit):
 
     def start(self, view: TaskView) -> State:
         norm = row_norms(view.target)
-        return State(
-            0 * view.scale, view.target, jnp.sign(norm) * (norm > self.noise), jnp.int32(0)
-        )
+        gap = jnp.sign(norm) * (norm > self.noise)
+        return State(0 * view.scale, view.target, gap, jnp.int32(0))
 
     def full(self, view: TaskView, codes: Array) -> Array:
         return jnp.count_nonzero(codes) >= self.budget(view)

@@ -19,16 +19,15 @@ class QR(NamedTuple):
     basis: jax.Array  # (capacity, features)
     mixing: jax.Array  # (capacity, capacity)
 
-    def project(self, vector: Array) -> tuple[Array, Array]:
-        """The vector's coordinates in the basis, and what is left of it."""
-        coordinates = self.basis @ vector
-        return coordinates, vector - coordinates @ self.basis
-
     def split(self, vector: Array) -> tuple[Array, Array]:
-        """`project` twice, so that what is left is orthogonal to the basis however small it is."""
-        first, remainder = self.project(vector)
-        second, remainder = self.project(remainder)
-        return first + second, remainder
+        """The vector's coordinates in the basis, and what is left of it.
+
+        It is projected twice, so that what is left is orthogonal to the basis however small it is.
+        """
+        first = self.basis @ vector
+        remainder = vector - first @ self.basis
+        second = self.basis @ remainder
+        return first + second, remainder - second @ self.basis
 
     def insert(self, place: Array, coordinates: Array, remainder: Array, joins: Array) -> "QR":
         """Put an atom, as `split` gives it, into the empty `place` if it `joins`."""

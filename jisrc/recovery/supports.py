@@ -13,9 +13,8 @@ from jisrc.core.linalg import safe_ratio, shifted_inverse
 from jisrc.core.loops import iterate, repeat
 from jisrc.core.observed import Observed
 from jisrc.lasso.views import Atoms
-from jisrc.recovery.derivative import Condition
-from jisrc.recovery.method import BLOCK, Count, Inputs, Method, TaskView, recover
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.method import BLOCK, Condition, Method, Recovery, TaskView, recover
+from jisrc.recovery.parameters import Count, Inputs
 
 # By default a pursuit takes one atom for this many features, as scikit-learn's OMP does.
 FEATURES_PER_ATOM = 10
@@ -50,8 +49,6 @@ class Pursuit(Method):
     sparsity: Count | None
     entries: Count
     noise: Scalar
-    tol: Scalar
-    max_steps: Count
     capacity: int = static(0)
 
     # Whether the codes are a least-squares fit on their support, and so have its derivative.
@@ -91,7 +88,7 @@ def pursue(
             raise ValueError(f"n_nonzero_coefs must be one number, got the shape {np.shape(count)}")
         if not is_traced(count):
             count = capacity = min(int(count), capacity)
-    return recover(kind(count, entries, noise * 1.0, tol, max_steps, capacity, **fields), *inputs)
+    return recover(kind(tol, max_steps, count, entries, noise * 1.0, capacity, **fields), *inputs)
 
 
 def default_sparsity(n_features: int) -> int:

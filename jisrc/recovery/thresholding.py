@@ -10,9 +10,8 @@ from jisrc.core.compilation import pytree
 from jisrc.core.linalg import row_norms, safe_ratio
 from jisrc.core.loops import select
 from jisrc.core.proximal import half_threshold
-from jisrc.recovery.method import DEFAULT_TOL, Count, Outcome, TaskView, read
-from jisrc.recovery.parameters import documented
-from jisrc.recovery.results import Recovery
+from jisrc.recovery.method import Outcome, Recovery, TaskView
+from jisrc.recovery.parameters import DEFAULT_TOL, Count, documented, read
 from jisrc.recovery.supports import Pursuit, least_squares, pursue, refit_if_due
 
 # A gradient step is stable while its length times the curvature is under 2. A step of `niht` that
@@ -134,9 +133,8 @@ class Binary(Thresholding):
 
     def start(self, view: TaskView) -> BinaryState:
         zeros = jnp.zeros_like(view.scale)
-        return BinaryState(
-            zeros, zeros, jnp.where(view.target.any(), 2, 0 * zeros[0]), jnp.int32(0)
-        )
+        gap = jnp.where(view.target.any(), 2, 0 * zeros[0])
+        return BinaryState(zeros, zeros, gap, jnp.int32(0))
 
     def step(self, view: TaskView, state: BinaryState) -> BinaryState:
         (current, codes, gap, stalls), signs = state, jnp.sign(view.target)

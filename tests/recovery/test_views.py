@@ -63,7 +63,7 @@ class RunningSum:
 def test_a_method_runs_on_an_operator_with_no_matrix():
     steps, sample = np.triu(np.ones((16, 16))), np.where(np.arange(16) < 6, 0.0, 2.0)
     sample[[2, 9]] = np.nan
-    method = FISTA(Penalty(0.5), 1e-10, 5000)
+    method = FISTA(1e-10, 5000, Penalty(0.5))
     outcome, _ = jax.jit(FISTA.run)(method, RunningSum(), observe(sample[None]))
     # One step at feature 6 fits nine observed entries, and the penalty lowers it by 0.5 / 9.
     np.testing.assert_allclose(outcome.codes[0] @ steps, (2 - 0.5 / 9) * steps[6], atol=1e-4)
