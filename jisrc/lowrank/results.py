@@ -1,13 +1,13 @@
 """What the methods return: the factors, and how the iteration ended."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import jax
 import numpy as np
 
 from jisrc.core.arrays import Array, Scalar
 from jisrc.core.linalg import product
+from jisrc.core.results import WithCriterion
 
 # In float64, a singular value under this fraction of the largest is taken for rounding error.
 NEGLIGIBLE = 1e-9
@@ -31,8 +31,7 @@ class _LowRankTuple(NamedTuple):
     converged: bool | Array = True
 
 
-@jax.tree_util.register_pytree_with_keys_class
-class LowRank(_LowRankTuple):
+class LowRank(WithCriterion, _LowRankTuple):
     """The matrix `left * values @ right`, and how the method that found it ended.
 
     It unpacks as `left, values, right, gap, steps, converged`.
@@ -57,23 +56,6 @@ class LowRank(_LowRankTuple):
         "relative change" is that of the matrix in the last step. Neither proves a bound on the
         error. "none" marks a method that has no stopping test. It is static under `jit` and `vmap`.
     """
-
-    criterion: str = "none"
-
-    @classmethod
-    def tree_unflatten(cls, criterion: str, fields: Iterable) -> Self:
-        """The result with that criterion, and with the six `fields` of its tuple."""
-        low = cls(*fields)
-        low.criterion = criterion
-        return low
-
-    def tree_flatten_with_keys(self) -> tuple[list, str]:
-        """The fields that JAX traces, each with its name, and the static one."""
-        keys = map(jax.tree_util.GetAttrKey, self._fields)
-        return list(zip(keys, self, strict=True)), self.criterion
-
-    def _replace(self, **changes: Any) -> Self:
-        return self.tree_unflatten(self.criterion, super()._replace(**changes))
 
     @classmethod
     def of(cls, left: Array, values: Array, right: Array, status: Status) -> Self:
