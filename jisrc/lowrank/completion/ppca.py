@@ -54,7 +54,7 @@ def e_step(data: Observed, mean: Array, variances: Array, axes: Array) -> tuple[
 
 
 def ppca(
-    matrix: np.ndarray, *, alpha: Iterable[float], tol: float = 1e-3, max_steps: int = 5000
+    matrix: np.ndarray, *, alpha: Iterable, tol: float = 1e-3, max_steps: int = 5000
 ) -> Iterator[Fit]:
     """The likeliest Gaussian (Tipping and Bishop, 1999) for each noise variance in `alpha`.
 
