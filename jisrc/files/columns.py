@@ -21,7 +21,7 @@ ENDS = {"first": "1", "last": "-1"}
 
 
 class Choices(NamedTuple):
-    """Columns as the user named them, and how to find the table."""
+    """The options that name a table's columns, its sheet, and whether it has a header."""
 
     label: str | None = None
     identifier: str | None = None
@@ -32,36 +32,44 @@ class Choices(NamedTuple):
 
 
 class Roles(NamedTuple):
-    """Columns by position. A feature that the table lacks has None."""
+    """The position of the column that has each role.
 
-    features: list[int | None]
+    `features` has the positions in the model's order, and `present` says for each of the model's
+    features whether the table has it.
+    """
+
+    features: list[int]
+    present: list[bool]
     label: int | None = None
     identifier: int | None = None
     groups: int | None = None
 
 
 class Names:
-    """Finds a column by its name as it is, or else in any letter case and spacing."""
+    """Finds a column by its exact name, or else by that name in any letter case and spacing."""
 
     def __init__(self, table: Table, names: Sequence[str]) -> None:
-        self.table, self.places = table, collections.defaultdict[tuple, list[int]](list)
+        self.table, self.places = table, collections.defaultdict[str, list[int]](list)
+        self.names = names
         for place, name in enumerate(names):
-            self.places[name,].append(place)
-            self.places[key(name), "loosely"].append(place)
+            self.places[key(name)].append(place)
 
     def get(self, name: str | None) -> int | None:
-        if name is None:
-            return None
-        places = self.places[text(name),] or self.places[key(name), "loosely"]
+        """The position of the column, or None if there is none. Several are an error."""
+        similar = [] if name is None else self.places[key(name)]
+        places = [place for place in similar if self.names[place] == text(name)] or similar
         if len(places) > 1:
             raise ValueError(
                 f"{self.table.path} has {len(places)} columns named {name!r}; rename them"
             )
         return places[0] if places else None
 
-    def chosen(self, name: str, option: str) -> int:
-        """A name, or a position: "first", "last", 1 for the first or −1 for the last."""
-        if (place := self.get(name)) is not None:
+    def chosen(self, name: str | None, option: str) -> int | None:
+        """The column that an option gives by name, as "first" or "last", or by number.
+
+        Numbers count from 1 at the left, or from −1 at the right.
+        """
+        if (place := self.get(name)) is not None or name is None:
             return place
         names = self.table.columns
         position = ENDS.get(key(name), key(name))
@@ -74,6 +82,7 @@ class Names:
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
+    """The first few names in quotes, for a message."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(map(repr, names[:most])) + more
 
@@ -83,17 +92,14 @@ def training_roles(
 ) -> tuple[Roles, Layout]:
     """Every column is a feature unless it has another role, or its kind leaves it out."""
     finder, names = Names(table, table.names), table.names
-    label, identifier, groups = (
-        None if name is None else finder.chosen(name, option)
-        for name, option in [
-            (choices.label or table.label, "--label"),
-            (choices.identifier, "--id"),
-            (choices.groups, "--groups"),
-        ]
-    )
-    whole = [[name] if finder.get(name) is not None else name.split(",") for name in choices.ignore]
-    parts = [part for each in whole for part in each]
-    taken = {label, identifier, groups, *(finder.chosen(part, "--ignore") for part in parts)}
+    label = finder.chosen(choices.label or table.label, "--label")
+    identifier = finder.chosen(choices.identifier, "--id")
+    groups = finder.chosen(choices.groups, "--groups")
+    taken = {label, identifier, groups}
+    for name in choices.ignore:
+        # Commas separate several names, unless a column has that very name.
+        parts = name.split(",") if finder.get(name) is None else [name]
+        taken |= {finder.chosen(part, "--ignore") for part in parts}
     for place, column in columns_of(table, head, {label}):
         kind = kind_of(column)
         if identifier is None and kind is identifier_kind:
@@ -115,15 +121,17 @@ def training_roles(
             f"the limits are 1 and {MOST_FEATURES:,}"
         )
     feature_names = [names[place] for place in features]
+    for name in feature_names:
+        finder.get(name)  # This refuses two columns of the same name.
     label_name, id_name = (None if at is None else names[at] for at in (label, identifier))
-    roles = Roles([finder.get(name) for name in feature_names], label, identifier, groups)
+    roles = Roles(features, [True] * len(features), label, identifier, groups)
     return roles, Layout(feature_names, table.columns, table.named, label_name, id_name)
 
 
 def columns_of(
     table: Table, head: pd.DataFrame, taken: set[int | None]
 ) -> Iterator[tuple[int, Column]]:
-    """The position and description of each column that is not `taken`, with any index first."""
+    """Yield the position and description of each column that is not `taken`, any index first."""
 
     @functools.cache
     def cells(place: int) -> Cells:
@@ -149,28 +157,25 @@ def matching_roles(
         if not (fitting := [option for option in fitting if len(option) == len(names)]):
             raise ValueError(
                 f"{table.path} has {len(names)} columns, but with no header to match them by "
-                "it needs "
-                f"the model's {len(layout.features)} features, "
+                f"it needs the model's {len(layout.features)} features, "
                 f"or all {len(layout.columns)} training columns"
             )
         names = fitting[0]
         if table.named or layout.named:
             tell("Columns are matched by position, since one of the two tables has no header.")
-    finder = Names(table, names)
-    features = [finder.get(name) for name in layout.features]
-    # A loose match must not take a column that another feature has by its very name.
-    exact = set(layout.features)
-    features = [
-        None if place is None or (names[place] != name and names[place] in exact) else place
-        for name, place in zip(layout.features, features, strict=True)
-    ]
-    lacking = [name for name, place in zip(layout.features, features, strict=True) if place is None]
-    if len(lacking) == len(features):
+    finder, wanted, found = Names(table, names), set(layout.features), dict[str, int]()
+    for name in layout.features:
+        # A loose match must not take a column that has the exact name of another feature.
+        if (at := finder.get(name)) is not None and (names[at] == name or names[at] not in wanted):
+            found[name] = at
+    lacking = [name for name in layout.features if name not in found]
+    if not found:
         raise ValueError(
             f"{table.path} has none of the model's columns, which are {listed(lacking)}"
         )
     if lacking:
         tell(f"{table.path} lacks {listed(lacking)}; that counts as missing in every row.")
+    features = [found[name] for name in layout.features if name in found]
     label = finder.chosen(choices.label, "--label") if choices.label else finder.get(layout.label)
     identifier = finder.get(layout.identifier or None)
     if choices.identifier:
@@ -178,4 +183,4 @@ def matching_roles(
     elif identifier is None:
         others = columns_of(table, head, {label, *features})
         identifier = next((at for at, column in others if kind_of(column) is identifier_kind), None)
-    return Roles(features, label, identifier)
+    return Roles(features, [name in found for name in layout.features], label, identifier)

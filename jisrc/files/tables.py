@@ -63,32 +63,22 @@ class TableSource(Source):
             self.layout = layout
         self.labelled, place = self.roles.label is not None, self.roles.identifier
         self.identifier = "row" if place is None else (table.named and table.names[place]) or "id"
-        table.only_features = not self.training and len(self.places) == len(table.names)
-
-    @property
-    def places(self) -> list[int]:
-        """The positions of the features' columns, without the features that the table lacks."""
-        return [place for place in self.roles.features if place is not None]
-
-    @property
-    def present(self) -> list[bool]:
-        """Whether the table has each of the features."""
-        return [place is not None for place in self.roles.features]
+        table.only_features = not self.training and len(self.roles.features) == len(table.names)
 
     def batches(self) -> Iterator[Batch]:
         return (batch for _, batch in self.read())
 
     def read(self) -> Iterator[tuple[pd.Index, Batch]]:
         """Yield each batch after the numbers that its rows have in the file."""
-        counter = itertools.count(1)
+        roles, counter = self.roles, itertools.count(1)
         for cells, done in self.table.chunks():
-            values = np.full((len(cells), len(self.roles.features)), np.nan)
-            values[:, self.present] = self.numbers(cells[self.places])
+            values = np.full((len(cells), len(roles.present)), np.nan)
+            values[:, roles.present] = self.numbers(cells[roles.features])
             labels, identifiers, groups = (
                 [""] * len(cells) if place is None else [text(cell) for cell in cells[place]]
-                for place in self.roles[1:]
+                for place in (roles.label, roles.identifier, roles.groups)
             )
-            if self.roles.identifier is None:
+            if roles.identifier is None:
                 identifiers = [str(next(counter)) for _ in identifiers]
             labels = ["" if label == "?" else label for label in labels]
             if self.training and self.labelled and "" in labels:
@@ -186,14 +176,14 @@ class TableSource(Source):
             return 3 * words > len(column) - len(others)
 
         cells = next(self.table.chunks()).cells
-        wordy = [place for place in self.places if is_wordy(cells[place])]
+        wordy = [place for place in self.roles.features if is_wordy(cells[place])]
         for content, names in self.by_content(cells[wordy]).items():
             manner = "as it is" if content == "text" else "as they are"
             self.tell(f"{names}: {content}, left {manner}.")
-        self.roles = self.roles._replace(features=[at for at in self.places if at not in wordy])
-        self.labelled, self.table.only_features = False, len(self.places) == len(self.table.names)
-        if not self.places:
+        if not (features := [place for place in self.roles.features if place not in wordy]):
             raise ValueError(f"{self.path} has no column of numbers")
+        self.roles = self.roles._replace(features=features, present=[True] * len(features))
+        self.labelled, self.table.only_features = False, len(features) == len(self.table.names)
 
     def check_output(self, out: Path) -> None:
         if out.suffix.lower() not in self.table.outputs:
@@ -206,7 +196,7 @@ class TableSource(Source):
 
         def patch(rows: pd.Index, batch: Batch) -> pd.DataFrame:
             new = np.where(np.isnan(batch.values), fill(batch), np.nan)
-            return pd.DataFrame(new[:, self.present], rows, self.places)
+            return pd.DataFrame(new[:, self.roles.present], rows, self.roles.features)
 
         with replacing(out) as file:
             self.table.rewrite(file, itertools.starmap(patch, self.read()))
