@@ -1,8 +1,7 @@
 """The commands and their arguments. Each imports its work when it runs, to keep `--help` fast."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -11,24 +10,16 @@ from jisrc.cli.session import session
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
-class DemoSet(StrEnum):
-    digits = "digits"
-    faces = "faces"
+def option(text: str, *names: str) -> Any:
+    return typer.Option(*names, help=text, show_default=False)
 
 
-class Loss(StrEnum):
-    squared = "squared"
-    absolute = "absolute"
-    huber = "huber"
-
-
-def option(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, show_default=False, **settings)
-
-
+DemoSet = Literal["digits", "faces"]
+Loss = Literal["squared", "absolute", "huber"]
 DATA = "A table (CSV, TSV, Excel, Parquet, .npy, .npz, .mat) or a folder of images."
 Data = Annotated[Path, typer.Argument(help=DATA, show_default=False)]
 Model = Annotated[Path, typer.Argument(help="The file that 'fit' wrote.", show_default=False)]
+Filled = Annotated[Path, option("A file of the table's kind, or a folder for the images.")]
 Label = Annotated[str | None, option("The labels' column: a name, a number from 1, or 'last'.")]
 Identifier = Annotated[str | None, option("The column that names the rows.", "--id")]
 Ignore = Annotated[list[str] | None, option("Columns that are no features; repeat, or use commas.")]
@@ -74,7 +65,7 @@ def fit(
         from jisrc.cli.fit import Input, run_fit
 
         data = Input(train, sheet, header, masks, label, identifier, groups, ignore or (), size)
-        run_fit(data, out, tau, loss and loss.value, seed, current)
+        run_fit(data, out, tau, loss, seed, current)
 
 
 @app.command()
@@ -101,14 +92,14 @@ def predict(
 def complete(
     model: Model,
     test: Data,
-    out: Annotated[Path, option("A file of the table's kind, or a folder for the images.")],
+    out: Filled,
     sheet: Sheet = None,
     header: Header = None,
     masks: Masks = None,
 ) -> None:
     """Write the input again with its holes filled."""
     with session([model, test, masks], [out]) as current:
-        from jisrc.cli.complete import Input, run_complete
+        from jisrc.cli.filling import Input, run_complete
 
         run_complete(model, Input(test, sheet, header, masks), out, current)
 
@@ -116,7 +107,7 @@ def complete(
 @app.command()
 def impute(
     table: Data,
-    out: Annotated[Path, option("A file of the table's kind, or a folder for the images.")],
+    out: Filled,
     low_rank: Annotated[bool, option("Use matrix completion: faster.", "--low-rank")] = False,
     identifier: Identifier = None,
     ignore: Ignore = None,
@@ -127,7 +118,7 @@ def impute(
 ) -> None:
     """Fill the holes of a table from the table itself, with no model."""
     with session([table, masks], [out]) as current:
-        from jisrc.cli.impute import Input, run_impute
+        from jisrc.cli.filling import Input, run_impute
 
         data = Input(table, sheet, header, masks, identifier=identifier, ignore=ignore or ())
         run_impute(data, out, low_rank, seed, current)
@@ -173,9 +164,7 @@ def sweep(
 
 @app.command()
 def demo(
-    data: Annotated[
-        DemoSet, typer.Argument(help="The faces need the 'faces' extra.")
-    ] = DemoSet.digits,
+    data: Annotated[DemoSet, typer.Argument(help="The faces need the 'faces' extra.")] = "digits",
     out: Annotated[Path, typer.Option(help="Folder for the picture.")] = Path("jisrc-demo"),
     observed: Annotated[
         float, typer.Option(min=0, max=1, help="Fraction of the pixels that are kept.")
@@ -188,4 +177,4 @@ def demo(
         from jisrc.cli.demo import run_demo
 
         current.bar.stop()
-        run_demo(data.value, out, observed, tau, seed)
+        run_demo(data, out, observed, tau, seed)

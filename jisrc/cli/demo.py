@@ -15,8 +15,7 @@ from jisrc.core.observed import observe
 from jisrc.features.scaling import estimated_norms
 from jisrc.files.datasets import load_digits, load_faces
 from jisrc.lasso.dictionary import prepare
-from jisrc.prediction.baselines import nearest_neighbour, zero_filled_src
-from jisrc.prediction.classify import classify
+from jisrc.prediction.classify import classify, nearest_neighbour, zero_filled_src
 from jisrc.report.panels import image_panels
 from jisrc.validation.splits import split_by_class
 

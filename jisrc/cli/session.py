@@ -90,9 +90,8 @@ def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
             raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe")
     for index, out in enumerate(outputs):
         for path in inputs:
-            if out.resolve().is_relative_to(path.resolve()) or (
-                out.exists() and out.samefile(path)
-            ):
+            inside = out.resolve().is_relative_to(path.resolve())
+            if inside or (out.exists() and out.samefile(path)):
                 raise ValueError(f"{out} would be written over or into the input {path}")
         if out.resolve() in [other.resolve() for other in outputs[:index]]:
             raise ValueError(f"{out} is named for two outputs")

@@ -20,9 +20,8 @@ from jisrc.kernels.strata import Strata
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.prediction.class_head import RULES, ClassHead
-from jisrc.prediction.model import Member, Predictor
+from jisrc.prediction.model import Member, Predictor, Robustness
 from jisrc.prediction.prototypes import PROTOTYPES, with_prototypes
-from jisrc.prediction.robust import Robustness
 from jisrc.recovery import METHODS, by_name
 
 

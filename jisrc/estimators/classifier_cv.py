@@ -129,8 +129,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         self.histories_ = [{"loss": each.loss, **each.parameters} for each in histories]
         self.n_iter_, self.scale_ = int(histories[0].iteration[-1]), training.scaling.spans
         self.forms_, self.recipe_ = self.model_.members, self.model_.imputer_config
-        self.tau_, self.shrinkage_, self.gamma_ = map(
-            self.forms_[0].settings.get, ("tau", "shrinkage", "gamma")
-        )
+        first = self.forms_[0].settings
+        self.tau_, self.shrinkage_, self.gamma_ = first["tau"], first["shrinkage"], first["gamma"]
         self.temperature_ = 1 / sum(form.weights[1] for form in self.forms_)
         return self

@@ -193,10 +193,8 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
 
     def _read_labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
         """The rows, and each one's place among `classes_`."""
-        if (
-            isinstance(y, pd.Series | list | np.ndarray)
-            and (lacking := pd.isna(np.asarray(y, object))).any()
-        ):
+        is_sequence = isinstance(y, pd.Series | list | np.ndarray)
+        if is_sequence and (lacking := pd.isna(np.asarray(y, object))).any():
             raise ValueError(f"y has no label at position {lacking.argmax()}")
         X, y = self._read(X, y, fitting=True)
         check_classification_targets(y)

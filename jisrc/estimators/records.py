@@ -67,7 +67,7 @@ RECORDS = {
     ),
     "ClassHead": ("prediction.class_head:ClassHead", "strata rule"),
     "Member": ("prediction.model:Member", "coder weights outlier_threshold"),
-    "Robustness": ("prediction.robust:Robustness", "loss delta refits"),
+    "Robustness": ("prediction.model:Robustness", "loss delta refits"),
     "Imputer": ("imputation.model:Imputer", "preprocessor scaled config strata room"),
     "ImputerConfig": ("imputation.model:ImputerConfig", "taper noise tau gamma supervised reach"),
     "LassoCoder": ("kernels.linear:LassoCoder", "tau loss delta normalize"),

@@ -15,7 +15,7 @@ from jisrc.core.observed import observe
 from jisrc.estimators.migration import old_sweep_jobs
 from jisrc.estimators.parameters import documented
 from jisrc.estimators.predicting import MaskedClassifier
-from jisrc.prediction.baselines import nearest_neighbour
+from jisrc.prediction.classify import nearest_neighbour
 from jisrc.tuning.sweeps import FRACTIONS
 from jisrc.validation.folds import Progress, assign_folds
 from jisrc.validation.masks import check_fractions
@@ -97,9 +97,8 @@ def sweep(
         kept = folds != fold
         held = np.resize(generator.permutation(np.flatnonzero(~kept)), SAMPLES)
         grouped = groups is not None and hasattr(classifier, "cv")
-        fitted = clone(classifier).fit(
-            X[kept], labels[kept], *[np.asarray(groups)[kept]] if grouped else []
-        )
+        kept_groups = [np.asarray(groups)[kept]] if grouped else []
+        fitted = clone(classifier).fit(X[kept], labels[kept], *kept_groups)
         for fraction in fractions:
             samples = np.where(generator.random(X[held].shape) < fraction, X[held], np.nan)
             with warnings.catch_warnings():
@@ -110,9 +109,8 @@ def sweep(
             scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
             progress(repeat * len(fractions) + len(scores), len(chosen) * len(fractions))
         saved.keep(repeat, scores)
-    index = pd.MultiIndex.from_product(
-        [range(len(chosen)), fractions, METHODS], names=["repeat", "p", "method"]
-    )
+    levels = [range(len(chosen)), fractions, METHODS]
+    index = pd.MultiIndex.from_product(levels, names=["repeat", "p", "method"])
     return pd.DataFrame({"accuracy": saved.results.ravel()}, index).swaplevel(0, 2).reset_index()
 
 

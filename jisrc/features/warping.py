@@ -32,8 +32,6 @@ class Warp:
 
     def apply_to_rows(self, rows: Array) -> np.ndarray:
         """`apply` for complete rows."""
-        if not self.columns:
-            return np.asarray(rows)
         warped = np.array(rows)
         with np.errstate(over="ignore"):
             moved = (warped[:, self.columns] - self.centres) / self.widths
@@ -57,9 +55,8 @@ class Warp:
             return estimates
         estimates, ends = estimates.copy(), np.array([self.lowest, self.highest])
         reach = np.abs(samples[:, self.columns] / np.abs(ends).max(axis=0)).max(axis=1, initial=1)
-        estimates[:, self.columns] = estimates[:, self.columns].clip(
-            *ends[:, None] * reach[:, None]
-        )
+        lowest, highest = ends[:, None] * reach[:, None]
+        estimates[:, self.columns] = estimates[:, self.columns].clip(lowest, highest)
         return estimates
 
     def spanning(self, rows: Observed) -> "Warp":

@@ -19,11 +19,13 @@ T = TypeVar("T")
 class Atoms:
     """Complete training rows in the model's units.
 
-    Arrays are padded for at least `room` rows, so that the folds of a validation share programs.
+    Rows with no `strata` are all in one. Arrays are padded for at least `room` rows, so that the
+    folds of a validation share programs.
     """
 
     def __init__(self, rows: np.ndarray, strata: Strata | None = None, room: int = 0) -> None:
-        self.rows, self.strata, self.room = rows, strata or Strata.single(len(rows)), room
+        self.rows, self.room = rows, room
+        self.strata = strata or Strata.of(np.zeros(len(rows), int))
         self._derived: dict[tuple, Any] = {}
 
     def derived(self, make: Callable[..., T], *arguments: Hashable) -> T:

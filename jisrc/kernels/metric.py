@@ -181,9 +181,8 @@ def corrections(table: Array, rank: int, n_means: int, metric: Metric) -> tuple[
     if n_means and metric.separation is not None:
         means = slice(rank, rank + n_means)
         along = table[:, means] + left @ right[means].T
-        inverse = shifted_inverse(
-            along[means], 0.01 * jnp.abs(jnp.diagonal(along[means])).mean() + 1e-12
-        )
+        shift = 0.01 * jnp.abs(jnp.diagonal(along[means])).mean() + 1e-12
+        inverse = shifted_inverse(along[means], shift)
         left = jnp.hstack([left, metric.separation * along @ inverse])
         right = jnp.hstack([right, along])
     return left, right

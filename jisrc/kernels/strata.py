@@ -16,11 +16,6 @@ class Strata(NamedTuple):
     def of(cls, of_row: np.ndarray) -> "Strata":
         return cls(of_row, np.bincount(of_row))
 
-    @classmethod
-    def single(cls, n_rows: int) -> "Strata":
-        """For rows that have no targets."""
-        return cls.of(np.zeros(n_rows, int))
-
     def take(self, rows: np.ndarray) -> "Strata":
         """The same strata with only some of the `rows`, which may leave a stratum empty."""
         of_row = self.of_row[rows]

@@ -19,7 +19,20 @@ from jisrc.kernels.linear import LassoCoder, LinearCoder
 from jisrc.kernels.metric import FEWEST_FOR_OUTLIERS
 from jisrc.kernels.strata import Strata
 from jisrc.prediction.head import Head
-from jisrc.prediction.robust import REFIT_TAU, Robustness, trim
+
+# The τ of the squared loss on the entries that a robust fit trusts. It is a rule of thumb.
+REFIT_TAU = 100.0
+
+
+class Robustness(NamedTuple):
+    """How a model meets gross errors. The fields are the parameters of `ISRCClassifier`.
+
+    The loss may also be "auto", which tries the absolute loss on samples that look corrupted.
+    """
+
+    loss: str = "squared"
+    delta: float | None = None
+    refits: int = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -165,18 +178,36 @@ class Predictor(Preprocessed):
 
     def _predict_robustly(self, samples: Observed, loss: str, limits: Limits) -> Prediction:
         """The Lasso takes the robust loss, and the members then code the entries that it trusts."""
-        first, (_, delta, refits) = self.members[0].coder, self.robustness
+        first = self.members[0].coder
         lasso = first if isinstance(first, LassoCoder) else LassoCoder(None)
-        robust = dataclasses.replace(lasso, loss=loss, delta=delta)
+        robust = dataclasses.replace(lasso, loss=loss, delta=self.robustness.delta)
         coded = robust.encode(self.atoms, samples, limits)
-        if lasso is first and not refits:
+        if lasso is first and not self.robustness.refits:
             return self._combine(samples, [coded])
         refit = dataclasses.replace(lasso, tau=REFIT_TAU)
-        trusted = trim(refit, self.atoms, samples, coded.codes, max(refits, 1), limits)
+        trusted = self._trim(refit, samples, coded.codes, limits)
         coders = [refit] if lasso is first else [member.coder for member in self.members]
         found = [coder.encode(self.atoms, trusted, limits) for coder in coders]
         prediction = self._combine(trusted, found)
         return prediction._replace(gap=np.maximum(prediction.gap, coded.gap))
+
+    def _trim(
+        self, coder: LassoCoder, samples: Observed, codes: np.ndarray, limits: Limits
+    ) -> Observed:
+        """Hide the entries that `codes` miss most, and in each further refit those of `coder`.
+
+        As in least trimmed squares (Rousseeuw, 1984), half of the entries that the codes could not
+        fit anyway are hidden, and one that is hidden may come back in the next round.
+        """
+        trusted = samples
+        for done in range(max(self.robustness.refits, 1)):
+            codes = coder.encode(self.atoms, trusted, limits).codes if done else codes
+            misses = np.abs(samples.values - coder.rebuild(self.atoms, trusted, codes))
+            misses[~samples.mask] = np.inf
+            kept = (samples.mask.sum(axis=1) + np.count_nonzero(codes, axis=1)) // 2
+            kept = kept.clip(max=misses.shape[1] - 1)[:, None]
+            trusted = samples.keep(misses <= np.take_along_axis(np.sort(misses), kept, axis=1))
+        return trusted
 
     def _combine(self, samples: Observed, found: list[Coded]) -> Prediction:
         """Add up what each member has `found`, by its weight."""

@@ -23,10 +23,9 @@ from jisrc.imputation.training import TrainingRows
 from jisrc.kernels.coder import Atoms, Limits
 from jisrc.kernels.kernel import GROUP_SIZE, KernelCoder, Task, code_group, on_device
 from jisrc.kernels.metric import FEWEST_FOR_OUTLIERS, Space
-from jisrc.prediction.baselines import nearest_on_host
+from jisrc.prediction.classify import nearest_on_host
 from jisrc.prediction.head import Head
-from jisrc.prediction.model import Member, Predictor
-from jisrc.prediction.robust import Robustness
+from jisrc.prediction.model import Member, Predictor, Robustness
 from jisrc.validation.folds import Plan
 from jisrc.validation.splits import Split
 

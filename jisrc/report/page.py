@@ -1,7 +1,7 @@
 """One self-contained HTML page about a run of predictions. All of the user's text is escaped."""
 
-import base64
 import io
+from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
@@ -125,14 +125,12 @@ def cases_table(cases: Sequence[Case]) -> str:
 
 
 def figure(picture: np.ndarray | None, caption: str) -> str:
-    image = (
-        "" if picture is None else f'<img alt="" src="data:image/png;base64,{encoded(picture)}">'
-    )
+    image = "" if picture is None else image_element(picture)
     lines = "<br>".join(map(escape, caption.splitlines()))
     return f"<figure>{image}<figcaption>{lines}</figcaption></figure>"
 
 
-def encoded(picture: np.ndarray) -> str:
+def image_element(picture: np.ndarray) -> str:
     pixels = np.where(np.isnan(picture), ImageColor.getrgb(HIDDEN_COLOUR), 255 * picture.clip(0, 1))
     Image.fromarray(pixels.round().astype(np.uint8)).save(buffer := io.BytesIO(), "PNG")
-    return base64.b64encode(buffer.getvalue()).decode()
+    return f'<img alt="" src="data:image/png;base64,{b64encode(buffer.getvalue()).decode()}">'

@@ -19,8 +19,7 @@ from jisrc.features.scaling import estimated_norms
 from jisrc.lasso.dictionary import complete_rows, prepare
 from jisrc.lasso.solve import DEFAULT_TAU, choose_solver, pose
 from jisrc.lasso.solver import Solver
-from jisrc.prediction.baselines import nearest_atoms
-from jisrc.prediction.classify import classify
+from jisrc.prediction.classify import classify, nearest_atoms
 from jisrc.prediction.labels import read_labels
 from jisrc.tuning.parameters import documented
 from jisrc.validation.masks import check_fractions

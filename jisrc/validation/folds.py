@@ -31,33 +31,30 @@ class Plan(NamedTuple):
 def plan_search(
     labels: np.ndarray, groups: Any, cv: Any, masks: Masks, seed: int, progress: Progress | None
 ) -> Plan:
-    """A plan with the splits of `k_folds`, whose training rows are thinned if they are many."""
-    generator = np.random.default_rng(seed)
-    splits = [
-        Split(np.sort(generator.permutation(train)[:MOST_TRAINING_ROWS]), test)
-        for train, test in k_folds(labels, groups, cv, generator)
-    ]
-    return Plan(splits, masks, generator, progress or (lambda *_: None))
-
-
-def k_folds(
-    labels: np.ndarray, groups: Any, cv: Any, generator: np.random.Generator
-) -> list[Split]:
-    """Folds that divide each class evenly, however small it is, and keep each group together.
+    """A plan whose splits have their training rows thinned, if those are many.
 
     `labels` number the classes from 0. `cv` is the number of folds, or a scikit-learn splitter.
     """
-    if not (cv is None or isinstance(cv, int | np.integer)):
-        pairs = check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups)
-        return [Split(*map(np.asarray, pair)) for pair in pairs]
-    folds = assign_folds(labels, groups, int(cv or 5), generator)
-    return [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+    generator = np.random.default_rng(seed)
+    if cv is None or isinstance(cv, int | np.integer):
+        folds = assign_folds(labels, groups, int(cv or 5), generator)
+        pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
+    else:
+        pairs = list(check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups))
+    splits = [
+        Split(np.sort(generator.permutation(train)[:MOST_TRAINING_ROWS]), np.asarray(test))
+        for train, test in pairs
+    ]
+    return Plan(splits, masks, generator, progress or (lambda *_: None))
 
 
 def assign_folds(
     labels: np.ndarray, groups: Any, count: int, generator: np.random.Generator
 ) -> np.ndarray:
-    """Each row's fold, out of `count` at most."""
+    """Each row's fold, out of `count` at most.
+
+    The folds divide each class evenly, however small it is, and keep each group together.
+    """
     check_consistent_length(labels, groups)
     if count < 2:
         raise ValueError(f"cv must be 2 or more, got {count}")

@@ -4,7 +4,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jisrc.validation.folds import k_folds
+from jisrc.validation.folds import plan_search
 from jisrc.validation.masks import Masks
 from jisrc.validation.splits import draw_by_class
 
@@ -13,7 +13,7 @@ labellings = st.lists(st.integers(0, 3), min_size=5, max_size=60).map(np.array)
 
 @given(labellings)
 def test_folds_hold_each_row_out_once_and_divide_each_class_evenly(labels):
-    splits = k_folds(labels, None, 5, np.random.default_rng(0))
+    splits = plan_search(labels, None, 5, Masks(np.ones(1)), seed=0, progress=None).splits
     assert sorted(np.concatenate([test for _, test in splits])) == [*range(len(labels))]
     assert all(sorted([*train, *test]) == [*range(len(labels))] for train, test in splits)
     counts = [np.bincount(labels[test], minlength=4) for _, test in splits]

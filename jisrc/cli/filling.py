@@ -1,14 +1,24 @@
-"""`jisrc impute`."""
+"""`jisrc complete` and `jisrc impute`, which write the input again with its holes filled."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from jisrc.cli.inputs import Input
+from jisrc.cli.inputs import Input, load_model, with_names
 from jisrc.cli.session import Session
 from jisrc.estimators import ISRCImputer, MatrixCompletion
 from jisrc.files.source import Batch, Source
 from jisrc.files.tables import TableSource
+
+
+def run_complete(model_path: Path, test: Input, out: Path, session: Session) -> None:
+    model, layout = load_model(model_path)
+    method = model.complete if hasattr(model, "classes_") else model.transform
+    session.begin("Completing")
+    source, known = test.open(layout, session), np.ones(model.n_features_in_, bool)
+    counts = rewrite(source, out, known, lambda rows: method(with_names(rows, layout)), session)
+    session.tell("{:,} of {:,} samples had holes. Wrote {}".format(*counts, out))
 
 
 def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Session) -> None:
@@ -33,14 +43,24 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
         if (error := model.error_ / (getattr(model, "baseline_error_", 1) or np.nan)) >= 0:
             session.tell(f"On held-out entries the error is {error:.0%} of the column means'.")
     session.begin("Completing")
+    rewrite(source, out, known, model.transform, session)
+    count = whole.holes.sum() - np.round(whole.sizes.sum() * np.mean(~known)).astype(int)
+    session.tell(f"Filled {count:,} of {whole.sizes.sum():,} values. Wrote {out}")
+
+
+def rewrite(
+    source: Source, out: Path, known: np.ndarray, complete: Callable, session: Session
+) -> np.ndarray:
+    """Have `complete` fill the `known` columns. It counts the samples with holes, and all."""
+    counts = np.zeros(2, int)
 
     def fill(batch: Batch) -> np.ndarray:
-        filled, holed = batch.values.copy(), np.isnan(batch.values[:, known]).any(axis=1)
+        filled, holed = batch.values.copy(), (np.isnan(batch.values) & known).any(axis=1)
         if holed.any():
-            filled[np.ix_(holed, known)] = model.transform(filled[np.ix_(holed, known)])
+            filled[np.ix_(holed, known)] = complete(filled[np.ix_(holed, known)])
+        counts[:] += np.count_nonzero(batch.holes), len(holed)
         session.advance(batch.done)
         return filled
 
     source.complete(out, fill)
-    count = whole.holes.sum() - np.round(whole.sizes.sum() * np.mean(~known)).astype(int)
-    session.tell(f"Filled {count:,} of {whole.sizes.sum():,} values. Wrote {out}")
+    return counts

@@ -1,0 +1,17 @@
+from .classifier import ISRCClassifier as ISRCClassifier
+from .classifier_cv import ISRCClassifierCV as ISRCClassifierCV
+from .clustering import LowRankClustering as LowRankClustering
+from .coder import SparseCoder as SparseCoder
+from .completion import MatrixCompletion as MatrixCompletion
+from .dictionary import DictionaryLearning as DictionaryLearning
+from .imputer import ISRCImputer as ISRCImputer
+from .migration import migrate as migrate
+from .nmf import NMF as NMF
+from .predicting import Explanation as Explanation
+from .robust_pca import RobustPCA as RobustPCA
+from .saving import load as load
+from .saving import save as save
+from .sketches import CUR as CUR
+from .sketches import Nystroem as Nystroem
+from .sketches import TruncatedSVD as TruncatedSVD
+from .sweeps import sweep as sweep
