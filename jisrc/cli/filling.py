@@ -32,7 +32,7 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     if not (known := ~holes.all(axis=0)).any():
         raise ValueError(f"{table.path} has no values to learn from")
     if not known.all():
-        session.tell(f"{np.sum(~known):,} columns have no value at all, and stay empty.")
+        session.tell(f"Columns that have no value at all stay empty: {np.sum(~known):,}.")
     session.begin("Fitting")
     # With no column that varies there are no neighbours to find.
     low_rank |= not (np.fmax.reduce(values) > np.fmin.reduce(values)).any()

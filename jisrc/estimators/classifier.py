@@ -1,5 +1,6 @@
 """The classifier whose form the user chooses."""
 
+from dataclasses import KW_ONLY, dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -26,6 +27,7 @@ from jisrc.recovery import METHODS, by_name
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class ISRCClassifier(MaskedClassifier):
     """Code a row's observed entries on the training rows, and choose the class that explains them.
 
@@ -118,6 +120,32 @@ class ISRCClassifier(MaskedClassifier):
     True
     """
 
+    tau: float | None = None
+    _: KW_ONLY
+    loss: str = "squared"
+    delta: float | None = None
+    refits: int = 2
+    penalty: str = "l1"
+    metric: str = "euclidean"
+    shrinkage: float = 1.0
+    kernel: str = "linear"
+    gamma: float = 2.0
+    n_neighbors: int = N_NEIGHBORS
+    n_landmarks: int | None = None
+    coder: str | None = None
+    coder_params: dict | None = None
+    atoms: str = "rows"
+    n_atoms: int = 30
+    repair: str = "gaussian"
+    decision: str | None = None
+    scale: bool | str = "auto"
+    normalize: bool = True
+    temperature: float = 0.1
+    reject_below: float = 0.0
+    reject_label: Any = -1
+    tol: float = DEFAULT_TOL
+    max_iter: int | None = None
+
     _parameter_constraints: ClassVar[dict] = MaskedClassifier._parameter_constraints | {
         "tau": [POSITIVE, None],
         "loss": [StrOptions(set(DEFAULT_TAUS))],
@@ -140,43 +168,6 @@ class ISRCClassifier(MaskedClassifier):
         "normalize": ["boolean"],
         "temperature": [POSITIVE],
     }
-
-    def __init__(
-        self,
-        tau: float | None = None,
-        *,
-        loss: str = "squared",
-        delta: float | None = None,
-        refits: int = 2,
-        penalty: str = "l1",
-        metric: str = "euclidean",
-        shrinkage: float = 1.0,
-        kernel: str = "linear",
-        gamma: float = 2.0,
-        n_neighbors: int = N_NEIGHBORS,
-        n_landmarks: int | None = None,
-        coder: str | None = None,
-        coder_params: dict | None = None,
-        atoms: str = "rows",
-        n_atoms: int = 30,
-        repair: str = "gaussian",
-        decision: str | None = None,
-        scale: bool | str = "auto",
-        normalize: bool = True,
-        temperature: float = 0.1,
-        reject_below: float = 0.0,
-        reject_label: Any = -1,
-        tol: float = DEFAULT_TOL,
-        max_iter: int | None = None,
-    ) -> None:
-        self.tau, self.loss, self.delta, self.refits = tau, loss, delta, refits
-        self.penalty, self.metric, self.shrinkage = penalty, metric, shrinkage
-        self.kernel, self.gamma, self.n_neighbors = kernel, gamma, n_neighbors
-        self.n_landmarks, self.coder, self.coder_params = n_landmarks, coder, coder_params
-        self.atoms, self.n_atoms, self.repair = atoms, n_atoms, repair
-        self.decision, self.scale, self.normalize = decision, scale, normalize
-        self.temperature, self.tol, self.max_iter = temperature, tol, max_iter
-        self.reject_below, self.reject_label = reject_below, reject_label
 
     @documented
     def fit(self, X: Any, y: Any) -> Self:

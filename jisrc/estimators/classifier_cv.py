@@ -1,5 +1,6 @@
 """The classifier that chooses its own form and settings."""
 
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from jisrc.estimators.constraints import COUNT, StrOptions
@@ -15,6 +16,7 @@ from jisrc.validation.folds import Progress
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     """ISRC in its whitened kernel form, with all hyperparameters learned on held-out rows.
 
@@ -75,28 +77,21 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     (89, 2)
     """
 
+    p: Any = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
+    cv: Any = 5
+    loss: str = "auto"
+    n_steps: int = 24
+    random_state: Any = 0
+    reject_below: float = 0.0
+    reject_label: Any = -1
+    tol: float = DEFAULT_TOL
+    max_iter: int | None = None
+
     _parameter_constraints: ClassVar[dict] = (
         MaskedClassifier._parameter_constraints
         | SelfTuning._parameter_constraints
         | {"loss": [StrOptions({"auto", *DEFAULT_TAUS})], "n_steps": [COUNT]}
     )
-
-    def __init__(
-        self,
-        *,
-        p: Any = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0),
-        cv: Any = 5,
-        loss: str = "auto",
-        n_steps: int = 24,
-        random_state: Any = 0,
-        reject_below: float = 0.0,
-        reject_label: Any = -1,
-        tol: float = DEFAULT_TOL,
-        max_iter: int | None = None,
-    ) -> None:
-        self.p, self.cv, self.loss, self.n_steps = p, cv, loss, n_steps
-        self.random_state, self.tol, self.max_iter = random_state, tol, max_iter
-        self.reject_below, self.reject_label = reject_below, reject_label
 
     @documented
     def fit(

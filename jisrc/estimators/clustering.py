@@ -1,6 +1,7 @@
 """Subspace clustering."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,7 +17,7 @@ from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
 from jisrc.estimators.factors import IterativeEstimator, RandomState, documented
 from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.parameters import Data
-from jisrc.lowrank.sketching.filling import filled
+from jisrc.lowrank.sketching.filling import fill_holes
 
 # A square matrix of this side takes 800 MB, and the fit holds several.
 MOST_ROWS = 10_000
@@ -26,6 +27,7 @@ LINKS, POWER = 4, 4
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class LowRankClustering(ClusterMixin, IterativeEstimator):
     """Cluster rows that lie near subspaces through the origin, by writing each through the others.
 
@@ -76,25 +78,20 @@ class LowRankClustering(ClusterMixin, IterativeEstimator):
     [[0], [1], [2]]
     """
 
+    n_clusters: int = 8
+    method: str = "lrr"
+    _: KW_ONLY
+    alpha: float | None = None
+    tol: float = 1e-4
+    max_iter: int = 5000
+    random_state: RandomState = 0
+
     _parameter_constraints: ClassVar[dict] = IterativeEstimator._parameter_constraints | {
         "n_clusters": [COUNT],
         "method": [StrOptions({"lrr", "ssc"})],
         "alpha": [POSITIVE, None],
     }
     _types = (np.float64,)
-
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        method: str = "lrr",
-        *,
-        alpha: float | None = None,
-        tol: float = 1e-4,
-        max_iter: int = 5000,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.n_clusters, self.method, self.alpha = n_clusters, method, alpha
-        self.tol, self.max_iter, self.random_state = tol, max_iter, random_state
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:
@@ -105,7 +102,7 @@ class LowRankClustering(ClusterMixin, IterativeEstimator):
         rows, seed = self._rows(X, fitting=True), self._seed()
         if not self.n_clusters <= len(rows.mask) <= MOST_ROWS:
             raise ValueError(f"n_samples={len(rows.mask)} must be from n_clusters to {MOST_ROWS:,}")
-        atoms = unit_rows(filled(*rows, seed) / rows.typical_size())
+        atoms = unit_rows(fill_holes(*rows, seed).rows / rows.typical_size())
         rows = Observed(rows.restrict(atoms), rows.mask)
         options: dict[str, Any] = {"atoms": atoms, "tol": self.tol, "max_steps": self.max_iter}
         options |= {"alpha": self.alpha} if self.alpha else {}

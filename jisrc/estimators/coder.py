@@ -1,6 +1,7 @@
 """Sparse codes on a dictionary that is given."""
 
 import warnings
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -31,6 +32,7 @@ def warn_of_failures(found: Recovery, stacklevel: int = 5) -> np.ndarray:
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class SparseCoder(FactorEstimator):
     """Code each row's observed entries on a fixed dictionary, with any method of `jisrc.recovery`.
 
@@ -85,6 +87,17 @@ class SparseCoder(FactorEstimator):
     True
     """
 
+    dictionary: Any
+    method: str = "omp"
+    _: KW_ONLY
+    n_nonzero_coefs: int | None = None
+    alpha: float | None = None
+    noise: float | None = None
+    positive: bool = False
+    method_params: dict | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+
     _parameter_constraints: ClassVar[dict] = {
         "dictionary": ["array-like"],
         "method": [StrOptions(set(METHODS))],
@@ -96,23 +109,6 @@ class SparseCoder(FactorEstimator):
         "tol": [NOT_NEGATIVE, None],
         "max_iter": [COUNT, None],
     }
-
-    def __init__(
-        self,
-        dictionary: Any,
-        method: str = "omp",
-        *,
-        n_nonzero_coefs: int | None = None,
-        alpha: float | None = None,
-        noise: float | None = None,
-        positive: bool = False,
-        method_params: dict | None = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-    ) -> None:
-        self.dictionary, self.method, self.n_nonzero_coefs = dictionary, method, n_nonzero_coefs
-        self.alpha, self.noise, self.positive = alpha, noise, positive
-        self.method_params, self.tol, self.max_iter = method_params, tol, max_iter
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,5 +1,6 @@
 """Matrix completion as a transformer."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import ClassVar, Self
 
 import numpy as np
@@ -34,6 +35,7 @@ MIXED_RATIO, FEWEST_ENTRIES = 10, 5
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class MatrixCompletion(OneToOneFeatureMixin, ComponentTransformer):
     """Fill missing entries from a fit of low rank: fit once, then transform any rows.
 
@@ -106,6 +108,19 @@ class MatrixCompletion(OneToOneFeatureMixin, ComponentTransformer):
     True
     """
 
+    method: str = "auto"
+    _: KW_ONLY
+    rank: int | None = None
+    alpha: float | None = None
+    noise: float | None = None
+    side: Data | None = None
+    scale: bool | None = None
+    offsets: bool | None = None
+    tol: float | None = None
+    max_iter: int | None = None
+    random_state: RandomState = 0
+    units_: float | np.ndarray = field(init=False)
+
     _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
         "method": [StrOptions({"auto", *METHODS})],
         "rank": [COUNT, None],
@@ -118,25 +133,6 @@ class MatrixCompletion(OneToOneFeatureMixin, ComponentTransformer):
         "max_iter": [COUNT, None],
     }
     _types = (np.float64,)
-    units_: float | np.ndarray
-
-    def __init__(
-        self,
-        method: str = "auto",
-        *,
-        rank: int | None = None,
-        alpha: float | None = None,
-        noise: float | None = None,
-        side: Data | None = None,
-        scale: bool | None = None,
-        offsets: bool | None = None,
-        tol: float | None = None,
-        max_iter: int | None = None,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.method, self.rank, self.alpha, self.noise, self.side = method, rank, alpha, noise, side
-        self.scale, self.offsets, self.tol, self.max_iter = scale, offsets, tol, max_iter
-        self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

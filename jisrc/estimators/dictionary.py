@@ -1,5 +1,6 @@
 """A dictionary that is learned from incomplete rows."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -26,6 +27,7 @@ SPARSE_PCA_RIDGE = 0.01
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class DictionaryLearning(FactorEstimator):
     """Learn atoms from rows with missing entries, and code rows on them.
 
@@ -94,6 +96,17 @@ class DictionaryLearning(FactorEstimator):
     array([1., 1., 1.])
     """
 
+    n_components: int | None = None
+    method: str = "online"
+    _: KW_ONLY
+    alpha: float | None = None
+    n_nonzero_coefs: int | None = None
+    max_iter: int | None = None
+    batch_size: int = 512
+    random_state: Any = 0
+    moments_: Moments | None = field(init=False)
+    mean_: np.ndarray = field(init=False)
+
     _parameter_constraints: ClassVar[dict] = {
         "n_components": [COUNT, None],
         "method": [StrOptions({"online", "nonnegative", "ksvd", "sparse_pca"})],
@@ -103,23 +116,6 @@ class DictionaryLearning(FactorEstimator):
         "batch_size": [COUNT],
         "random_state": ["random_state"],
     }
-    moments_: Moments | None
-    mean_: np.ndarray
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        method: str = "online",
-        *,
-        alpha: float | None = None,
-        n_nonzero_coefs: int | None = None,
-        max_iter: int | None = None,
-        batch_size: int = 512,
-        random_state: Any = 0,
-    ) -> None:
-        self.n_components, self.method, self.alpha = n_components, method, alpha
-        self.n_nonzero_coefs, self.max_iter = n_nonzero_coefs, max_iter
-        self.batch_size, self.random_state = batch_size, random_state
 
     @documented
     def fit(self, X: Any, y: Any = None) -> Self:

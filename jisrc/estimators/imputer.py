@@ -1,5 +1,6 @@
 """The transformer that fills in missing entries."""
 
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -17,6 +18,7 @@ from jisrc.validation.folds import Progress
 
 
 @documented
+@dataclass(eq=False, repr=False, kw_only=True)
 class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     """Fill in missing entries from the training rows: fit once, then transform any rows.
 
@@ -60,17 +62,11 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     True
     """
 
-    def __init__(
-        self,
-        *,
-        p: Any = (0.2, 0.4, 0.6, 0.85),
-        cv: Any = 5,
-        random_state: Any = 0,
-        tol: float = DEFAULT_TOL,
-        max_iter: int | None = None,
-    ) -> None:
-        self.p, self.cv, self.random_state = p, cv, random_state
-        self.tol, self.max_iter = tol, max_iter
+    p: Any = (0.2, 0.4, 0.6, 0.85)
+    cv: Any = 5
+    random_state: Any = 0
+    tol: float = DEFAULT_TOL
+    max_iter: int | None = None
 
     @documented
     def fit(

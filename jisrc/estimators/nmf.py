@@ -1,5 +1,6 @@
 """Non-negative matrix factorisation as a transformer."""
 
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import ClassVar, Self
 
@@ -24,6 +25,7 @@ LEAST_WEIGHT = 0.2
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class NMF(FactorEstimator):
     """Write non-negative rows, which may have holes, as non-negative codes times components.
 
@@ -110,9 +112,24 @@ class NMF(FactorEstimator):
     ((4, 120), True)
     """
 
-    _prior: CodePrior | None
-    _calibration: tuple[np.ndarray, np.ndarray] | None
-    _recent: Weighted | None
+    n_components: int | None = None
+    _: KW_ONLY
+    variant: str = "plain"
+    solver: str = "auto"
+    beta_loss: str | float = "frobenius"
+    alpha_W: float | None = None
+    alpha_H: float | str = "same"
+    l1_ratio: float = 0.0
+    shrinkage: float | None = None
+    variant_params: dict | None = None
+    init: str = "nndsvd"
+    tol: float = fitting.DEFAULT_TOL
+    max_iter: int = fitting.DEFAULT_STEPS
+    random_state: RandomState = 0
+    _prior: CodePrior | None = field(init=False)
+    _calibration: tuple[np.ndarray, np.ndarray] | None = field(init=False)
+    _recent: Weighted | None = field(init=False)
+
     _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT, None],
         "variant": [StrOptions(set(VARIANTS))],
@@ -125,28 +142,6 @@ class NMF(FactorEstimator):
         "variant_params": [dict, None],
         "init": [StrOptions(set(INITS))],
     }
-
-    def __init__(
-        self,
-        n_components: int | None = None,
-        *,
-        variant: str = "plain",
-        solver: str = "auto",
-        beta_loss: str | float = "frobenius",
-        alpha_W: float | None = None,
-        alpha_H: float | str = "same",
-        l1_ratio: float = 0.0,
-        shrinkage: float | None = None,
-        variant_params: dict | None = None,
-        init: str = "nndsvd",
-        tol: float = fitting.DEFAULT_TOL,
-        max_iter: int = fitting.DEFAULT_STEPS,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.n_components, self.variant, self.solver = n_components, variant, solver
-        self.beta_loss, self.alpha_W, self.alpha_H = beta_loss, alpha_W, alpha_H
-        self.l1_ratio, self.shrinkage, self.variant_params = l1_ratio, shrinkage, variant_params
-        self.init, self.tol, self.max_iter, self.random_state = init, tol, max_iter, random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

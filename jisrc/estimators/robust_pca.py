@@ -1,6 +1,7 @@
 """Robust PCA as a transformer."""
 
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
 from typing import ClassVar, Self
 
@@ -21,6 +22,7 @@ METHODS: dict[str, Callable] = {"pcp": pcp, "godec": godec}
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class RobustPCA(FactorEstimator):
     """Separate a matrix with missing entries into a part of low rank and sparse gross errors.
 
@@ -95,7 +97,18 @@ class RobustPCA(FactorEstimator):
     (3, True)
     """
 
-    _table: TableModel | None
+    method: str = "pcp"
+    _: KW_ONLY
+    alpha: float | None = None
+    noise: float | None = None
+    softness: float | None = None
+    rank: int | None = None
+    share: float | None = None
+    scale: bool | str = "auto"
+    tol: float = 1e-6
+    max_iter: int = 10_000
+    _table: TableModel | None = field(init=False)
+
     _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "method": [StrOptions(set(METHODS))],
         "alpha": [POSITIVE, None],
@@ -105,23 +118,6 @@ class RobustPCA(FactorEstimator):
         "share": [Interval(Real, 0, 1, closed="left"), None],
         "scale": ["boolean", StrOptions({"auto"})],
     }
-
-    def __init__(
-        self,
-        method: str = "pcp",
-        *,
-        alpha: float | None = None,
-        noise: float | None = None,
-        softness: float | None = None,
-        rank: int | None = None,
-        share: float | None = None,
-        scale: bool | str = "auto",
-        tol: float = 1e-6,
-        max_iter: int = 10_000,
-    ) -> None:
-        self.method, self.alpha, self.noise, self.softness = method, alpha, noise, softness
-        self.rank, self.share, self.tol, self.max_iter = rank, share, tol, max_iter
-        self.scale = scale
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:

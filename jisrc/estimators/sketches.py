@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
 from typing import ClassVar, Self
 
@@ -17,7 +18,7 @@ from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
 from jisrc.estimators.factors import ComponentTransformer, FactorEstimator, RandomState, documented
 from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.projection import Prior, fold_in
-from jisrc.lowrank.sketching.filling import fill_and_learn_prior, filled
+from jisrc.lowrank.sketching.filling import fill_and_learn_prior, fill_holes
 from jisrc.lowrank.sketching.nystroem import Kernel
 from jisrc.lowrank.sketching.selection import SELECTIONS
 
@@ -33,6 +34,7 @@ class Projection(FactorEstimator):
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class TruncatedSVD(Projection):
     """Reduce rows, which may have holes, to their leading singular directions.
 
@@ -70,22 +72,17 @@ class TruncatedSVD(Projection):
     True
     """
 
+    n_components: int = 2
+    _: KW_ONLY
+    algorithm: str = "randomized"
+    n_iter: int = 5
+    random_state: RandomState = 0
+
     _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT],
         "algorithm": [StrOptions({"randomized", "exact"})],
         "n_iter": [COUNT],
     }
-
-    def __init__(
-        self,
-        n_components: int = 2,
-        *,
-        algorithm: str = "randomized",
-        n_iter: int = 5,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.n_components, self.algorithm = n_components, algorithm
-        self.n_iter, self.random_state = n_iter, random_state
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:
@@ -104,6 +101,7 @@ class TruncatedSVD(Projection):
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class CUR(Projection):
     """Approximate a matrix as C U R, from a few of its own columns C and rows R.
 
@@ -146,22 +144,17 @@ class CUR(Projection):
     ((3,), True)
     """
 
+    n_components: int = 10
+    _: KW_ONLY
+    n_rows: int | None = None
+    selection: str = "pivoted"
+    random_state: RandomState = 0
+
     _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
         "n_components": [COUNT],
         "n_rows": [COUNT, None],
         "selection": [StrOptions(set(SELECTIONS))],
     }
-
-    def __init__(
-        self,
-        n_components: int = 10,
-        *,
-        n_rows: int | None = None,
-        selection: str = "pivoted",
-        random_state: RandomState = 0,
-    ) -> None:
-        self.n_components, self.n_rows = n_components, n_rows
-        self.selection, self.random_state = selection, random_state
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:
@@ -178,6 +171,7 @@ class CUR(Projection):
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
     """Give rows features whose inner products approximate a kernel, from a few landmark rows.
 
@@ -232,6 +226,18 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
     ((90, 30), True)
     """
 
+    kernel: str | Callable = "rbf"
+    _: KW_ONLY
+    gamma: float | None = None
+    coef0: float | None = None
+    degree: float | None = None
+    kernel_params: dict | None = None
+    n_components: int = 100
+    selection: str = "uniform"
+    rank: int | None = None
+    optimal: bool = False
+    random_state: RandomState = 0
+
     _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
         "kernel": [StrOptions(set(PAIRWISE_KERNEL_FUNCTIONS)), callable],
         "gamma": [POSITIVE, None],
@@ -243,24 +249,6 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
         "rank": [COUNT, None],
         "optimal": ["boolean"],
     }
-
-    def __init__(
-        self,
-        kernel: str | Callable = "rbf",
-        *,
-        gamma: float | None = None,
-        coef0: float | None = None,
-        degree: float | None = None,
-        kernel_params: dict | None = None,
-        n_components: int = 100,
-        selection: str = "uniform",
-        rank: int | None = None,
-        optimal: bool = False,
-        random_state: RandomState = 0,
-    ) -> None:
-        self.kernel, self.gamma, self.coef0, self.degree = kernel, gamma, coef0, degree
-        self.kernel_params, self.n_components, self.rank = kernel_params, n_components, rank
-        self.selection, self.optimal, self.random_state = selection, optimal, random_state
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -282,7 +270,7 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
         """
         rows = self._read(X, fitting=True)
         # A prior that was shrunk towards the means would make all rows look nearer than they are.
-        self.prior_ = Prior.of(filled(rows, seed=self._seed()))
+        self.prior_ = Prior.of(fill_holes(rows, seed=self._seed()).rows)
         options = self._given("selection", "rank", "optimal")
         options |= {"n_landmarks": self.n_components, "seed": self._seed()}
         self.landmarks_ = lowrank.nystroem(self._filled(rows), self._kernel, **options)

@@ -4,28 +4,20 @@ Labels have no part in it, so that none can leak into a validation through a fil
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 
 from jisrc.core.observed import Observed
-from jisrc.features.scaling import standard_scores
 from jisrc.imputation.model import Imputer, ImputerConfig
 from jisrc.kernels.coder import Limits
-from jisrc.lowrank import complete, pcp
+from jisrc.lowrank import pcp
+from jisrc.lowrank.sketching.filling import Filled, fill_holes
 
 # The rows are filled in so many parts, each from the others, and so many times over. A fill needs
 # no exact solve. All three are rules of thumb.
 PARTS, PASSES, ROUGH = 4, 3, Limits(tol=1e-3)
 # The values that `ImputerConfig.noise` may take. The last leaves hardly more than the means.
 NOISES = 1e-6, 1e-4, 0.003, 0.03, 0.3, 2.0, 20.0, 200.0
-
-
-class Filled(NamedTuple):
-    """Complete rows, and the number of iterations that filling them took."""
-
-    rows: np.ndarray
-    n_iter: int
 
 
 def default_config(rows: Observed) -> ImputerConfig:
@@ -71,15 +63,6 @@ def by_gaussian(rows: Observed) -> Filled:
     return Filled(filled, passes)
 
 
-def by_completion(rows: Observed) -> Filled:
-    """Fill from a matrix of low rank, which is fitted to the standard scores."""
-    if rows.mask.all():
-        return Filled(np.asarray(rows.values), 0)
-    scaling = standard_scores(rows)
-    low = complete(scaling.apply(rows).values, rows.mask).low
-    return Filled(np.asarray(rows.fill(scaling.undo(low.matrix))), int(low.steps))
-
-
 def by_robust_pca(rows: Observed) -> Filled:
     """Replace the holes, and the entries that a robust fit misses by far, by that fit."""
     low, sparse = pcp(*rows, tol=1e-3)
@@ -91,6 +74,6 @@ def by_robust_pca(rows: Observed) -> Filled:
 
 REPAIRS: dict[str, Callable[[Observed], Filled]] = {
     "gaussian": by_gaussian,
-    "completion": by_completion,
+    "completion": lambda rows: fill_holes(*rows),
     "robust_pca": by_robust_pca,
 }

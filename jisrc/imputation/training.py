@@ -42,7 +42,7 @@ def prepare_rows(
     given, warp = winsorise_and_fit_warp(rows) if scale else (rows, Warp())
     in_logs = bool(warp.columns) and filling_error(given, warp) < filling_error(given, Warp())
     warp = Warp() if for_filling and not in_logs else warp
-    filled, n_iter = REPAIRS[repair](warped := warp.apply(given))
+    filled, n_iter, _ = REPAIRS[repair](warped := warp.apply(given))
     return TrainingRows(given, warp, warped, filled, scale, in_logs, 1 + n_iter)
 
 

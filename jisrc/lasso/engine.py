@@ -173,10 +173,9 @@ def pending(problems: Problem, progress: Progress) -> Array:
     return (progress.best.gap > problems.tol) & (progress.steps < problems.max_steps)
 
 
-def improve(
-    stage: Stage, atoms: Array, derived: Any, problems: Problem, progress: Progress
-) -> Progress:
+def improve(stage: Stage, atoms: Array, derived: Any, rows: tuple[Problem, Progress]) -> Progress:
     """Run an engine on the pending problems of a batch, and keep what it does better."""
+    problems, progress = rows
     old, steps = progress
     left = jnp.where(pending(problems, progress), problems.max_steps - steps, 0)
     problems = problems._replace(max_steps=left)

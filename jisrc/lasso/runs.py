@@ -20,12 +20,7 @@ from jisrc.lasso.dictionary import Dictionary
 from jisrc.lasso.engine import Progress, Stage, improve, pending
 from jisrc.lasso.problem import Estimate, Problem, unsolved
 
-
-def _improve_rows(stage: Stage, atoms: Array, derived: Any, rows: tuple) -> Progress:
-    return improve(stage, atoms, derived, *rows)
-
-
-_improve = compiled(_improve_rows)
+_improve = compiled(improve)
 
 
 class HostRun:
@@ -108,7 +103,7 @@ def _in_turn(shared: tuple[Sequence[Stage], Array], problems: Problem) -> Progre
         def apply(progress: Progress, stage: Stage = stage) -> Progress:
             derived = stage.engine.derive(atoms)
             return map_chunks(
-                functools.partial(_improve_rows, stage, atoms, derived),
+                functools.partial(improve, stage, atoms, derived),
                 (problems, progress),
                 max(atoms.shape),
                 atoms.dtype,

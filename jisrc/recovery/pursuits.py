@@ -18,10 +18,6 @@ from jisrc.recovery.supports import Pursuit, pursue
 REFIT_AFTER = 1000
 
 
-def _limit(max_steps: Count | None) -> Count:
-    return 2**30 if max_steps is None else max_steps
-
-
 @documented
 def omp(
     atoms: Any,
@@ -61,8 +57,7 @@ def omp(
     >>> codes = omp(atoms, sample, n_nonzero_coefs=4).codes
     $recovered
     """
-    inputs = read(atoms, samples, mask)
-    return pursue(Greedy, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)
+    return pursue(Greedy, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps, noise)
 
 
 @documented
@@ -104,8 +99,7 @@ def ols(
     >>> codes = ols(atoms, sample, n_nonzero_coefs=4).codes
     $recovered
     """
-    inputs = read(atoms, samples, mask)
-    return pursue(LeastSquares, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)
+    return pursue(LeastSquares, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps, noise)
 
 
 @documented
@@ -150,7 +144,7 @@ def gomp(
     """
     inputs = read(atoms, samples, mask)
     check_count("width", width)
-    return pursue(Generalised, inputs, n_nonzero_coefs, tol, _limit(max_steps), width=width)
+    return pursue(Generalised, inputs, n_nonzero_coefs, tol, max_steps, width=width)
 
 
 @documented
@@ -196,7 +190,7 @@ def block_omp(
     """
     inputs = read(atoms, samples, mask)
     groups = inputs.read_groups(groups)
-    return pursue(Blocks, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise, groups=groups)
+    return pursue(Blocks, inputs, n_nonzero_coefs, tol, max_steps, noise, groups=groups)
 
 
 class State(NamedTuple):
@@ -290,5 +284,4 @@ def mp(
     >>> codes = mp(atoms, sample, n_nonzero_coefs=4).codes
     $recovered
     """
-    inputs = read(atoms, samples, mask)
-    return pursue(Matching, inputs, n_nonzero_coefs, tol, _limit(max_steps), noise)
+    return pursue(Matching, read(atoms, samples, mask), n_nonzero_coefs, tol, max_steps, noise)

@@ -72,7 +72,7 @@ def pursue(
     inputs: Inputs,
     count: Count | None,
     tol: Scalar,
-    max_steps: Count,
+    max_steps: Count | None,
     noise: Scalar | None = None,
     **fields: Any,
 ) -> Recovery:
@@ -88,6 +88,7 @@ def pursue(
             raise ValueError(f"n_nonzero_coefs must be one number, got the shape {np.shape(count)}")
         if not is_traced(count):
             count = capacity = min(int(count), capacity)
+    max_steps = 2**30 if max_steps is None else max_steps
     return recover(kind(tol, max_steps, count, entries, noise * 1.0, capacity, **fields), *inputs)
 
 

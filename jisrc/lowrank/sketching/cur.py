@@ -7,7 +7,7 @@ import numpy as np
 from jisrc.core.arrays import check_count
 from jisrc.core.derivatives import require_concrete
 from jisrc.lowrank.parameters import Data, Mask, Seed, public
-from jisrc.lowrank.sketching.filling import filled
+from jisrc.lowrank.sketching.filling import fill_holes
 from jisrc.lowrank.sketching.selection import select_rows
 
 
@@ -105,7 +105,7 @@ def cx(
     """
     require_concrete("cx", matrix, mask)
     check_count("n_columns", n_columns)
-    matrix = filled(matrix, mask, seed)
+    matrix = fill_holes(matrix, mask, seed).rows
     columns = select_rows(matrix.T, n_columns, selection, seed)
     return Columns(columns, matrix[:, columns], _pseudo_inverse(matrix[:, columns]) @ matrix)
 
@@ -152,7 +152,7 @@ def cur(
     """
     require_concrete("cur", matrix, mask)
     check_count("n_rows", n_rows)
-    matrix = filled(matrix, mask, seed)
+    matrix = fill_holes(matrix, mask, seed).rows
     columns, left, codes = cx(matrix, n_columns=n_columns, selection=selection, seed=seed)
     rows = select_rows(matrix, n_rows, selection, seed)
     return Skeleton(rows, columns, left, codes @ _pseudo_inverse(matrix[rows]), matrix[rows])

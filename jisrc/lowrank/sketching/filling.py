@@ -1,5 +1,7 @@
 """Fill the holes of a matrix before it is sketched, and those of the rows that come later."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from jisrc.core.arrays import Array, is_traced
@@ -15,27 +17,28 @@ from jisrc.lowrank.projection import MOST_ROWS, Prior
 HALF_TRUSTED = 4
 
 
-def fill_holes(matrix: Data, mask: Mask = None, seed: Seed = 0) -> tuple[np.ndarray, float]:
-    """The concrete matrix with its holes filled by `complete`, on standard scores.
+class Filled(NamedTuple):
+    """A matrix with no holes left, and how it got so."""
 
-    The second result is the fills' error, as a fraction of their columns' standard deviations.
-    """
+    rows: np.ndarray
+    n_iter: int = 0
+    error: float = 0.0  # of the fills, as a fraction of their columns' standard deviations
+
+
+def fill_holes(matrix: Data, mask: Mask = None, seed: Seed = 0) -> Filled:
+    """Fill the holes of a concrete matrix by `complete`, on its standard scores."""
     # A complete array of floats is not copied.
     plain = isinstance(matrix, np.ndarray) and not np.ma.isMaskedArray(matrix) and mask is None
     array = np.asarray(matrix if plain else ())
     if array.dtype in ("f4", "f8") and array.ndim == 2 and array.size and np.isfinite(array.sum()):
-        return array, 0.0
+        return Filled(array)
     data = observe_matrix(matrix, mask, "matrix")
     if data.mask.all():
-        return np.asarray(data.values), 0.0
+        return Filled(np.asarray(data.values))
     scaling = standard_scores(data)
     low, _, error = complete(scaling.apply(data).values, data.mask, seed=seed)
-    return np.where(data.mask, data.values, scaling.undo(low.matrix)), float(np.fmin(error, 1))
-
-
-def filled(matrix: Data, mask: Mask = None, seed: Seed = 0) -> np.ndarray:
-    """The matrix alone from `fill_holes`."""
-    return fill_holes(matrix, mask, seed)[0]
+    rows = np.where(data.mask, data.values, scaling.undo(low.matrix))
+    return Filled(rows, int(low.steps), float(np.fmin(error, 1)))
 
 
 def traced_matrix(matrix: Data, mask: Mask) -> Array:
@@ -52,7 +55,7 @@ def fill_and_learn_prior(matrix: np.ndarray, seed: int) -> tuple[np.ndarray, Pri
     Fills vary less than data and agree too well with each other. So, as in multiple imputation, the
     prior is learned from copies of the rows in which each fill has noise as large as its error.
     """
-    completed, error = fill_holes(matrix, seed=seed)
+    completed, _, error = fill_holes(matrix, seed=seed)
     if not error:
         return completed, Prior.of(completed)
     generator = np.random.default_rng(seed)

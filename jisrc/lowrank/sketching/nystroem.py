@@ -8,7 +8,7 @@ import numpy as np
 from jisrc.core.arrays import check_count
 from jisrc.core.derivatives import require_concrete
 from jisrc.lowrank.parameters import Data, Mask, Seed, check_choice, public
-from jisrc.lowrank.sketching.filling import filled
+from jisrc.lowrank.sketching.filling import fill_holes
 from jisrc.lowrank.sketching.selection import SELECTIONS, greedy_pivots, sample_by_leverage
 from jisrc.lowrank.sketching.svd import randomized_svd
 
@@ -182,7 +182,7 @@ def nystroem(
     check_count("n_landmarks", n_landmarks)
     check_count("rank", 1 if rank is None else rank)
     check_choice("selection", selection, SELECTIONS)
-    rows, generator = filled(rows, mask, seed), np.random.default_rng(seed)
+    rows, generator = fill_holes(rows, mask, seed).rows, np.random.default_rng(seed)
     positions = _choose_landmarks(rows, kernel, n_landmarks, selection, generator)
     landmarks = rows[positions]
     gram = _evaluate(kernel, landmarks, landmarks).astype(float)

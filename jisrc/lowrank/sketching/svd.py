@@ -13,7 +13,7 @@ from jisrc.core.linalg import product, safe_ratio
 from jisrc.core.settings import default_settings
 from jisrc.lowrank.parameters import Data, Mask, Seed, public
 from jisrc.lowrank.results import LowRank
-from jisrc.lowrank.sketching.filling import filled, traced_matrix
+from jisrc.lowrank.sketching.filling import fill_holes, traced_matrix
 
 # A singular value under so many machine epsilons of the first is taken for zero: a rule of thumb.
 ROUNDING = 16
@@ -120,7 +120,7 @@ def truncated_svd(matrix: Data, mask: Mask = None, *, rank: int) -> LowRank:
     """
     check_count("rank", rank)
     traced = is_traced(matrix, mask)
-    array = traced_matrix(matrix, mask) if traced else filled(matrix, mask)
+    array = traced_matrix(matrix, mask) if traced else fill_holes(matrix, mask).rows
     left, values, right = _svd(array, traced)
     return _result(left[:, :rank], values[:rank], right[:rank], traced)
 
@@ -163,7 +163,7 @@ def randomized_svd(
     check_count("rank", rank)
     check_count("steps", steps)
     traced = is_traced(matrix, mask)
-    array = traced_matrix(matrix, mask) if traced else filled(matrix, mask)
+    array = traced_matrix(matrix, mask) if traced else fill_holes(matrix, mask).rows
     tall = len(array) > array.shape[1]
     wide = array.T if tall else array
     size = len(wide), min(rank + max(extra, 0), len(wide))
