@@ -34,7 +34,7 @@ class Only(Solver):
     def stages(self, atoms, features):
         return [Stage(self.engine)]
 
-    def precision(self, run):
+    def precision(self, atoms, problems):
         return np.float64 if self.engine.complete else np.float32
 
 
