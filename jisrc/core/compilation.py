@@ -78,10 +78,11 @@ def small_lapack() -> Iterator[None]:
 
 
 def place(tree: T, dtype: Any) -> T:
-    """The NumPy arrays of `tree` on the device, with floats as `dtype`."""
+    """The arrays and numbers of `tree` on the device, with floats as `dtype`."""
+    arrays = jax.tree.map(np.asarray, tree)
     with eagerly(dtype):
         return jax.device_put(
-            jax.tree.map(lambda leaf: leaf.astype(dtype) if leaf.dtype.kind == "f" else leaf, tree)
+            jax.tree.map(lambda a: a.astype(dtype) if a.dtype.kind == "f" else a, arrays)
         )
 
 

@@ -20,9 +20,13 @@ class Cells(NamedTuple):
 
 
 class Column(NamedTuple):
-    """Tables can be very wide, so a kind calls `cells` only if the other fields cannot tell."""
+    """A column of a table, which may be one of very many.
+
+    So a kind must rule out ordinary numeric columns by the other fields before it calls `cells`.
+    """
 
     name: str | None  # None if the table has no header
     leading: bool  # whether it is the first column that is not blank
     is_index: bool  # whether the file marks it as the table's index
+    first_text: Callable[[], str]  # gives its first cell that is not blank, or ""
     cells: Callable[[], Cells]

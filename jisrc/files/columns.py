@@ -138,12 +138,16 @@ def columns_of(
         texts = [text(cell) for cell in head[place]]
         return Cells(texts, np.array([*map(number, texts)], float), any(map(looks_numeric, texts)))
 
-    first = next((place for place in head if any(map(text, head[place]))), None)
+    def first_text(place: int) -> str:
+        return next(filter(None, map(text, head[place])), "")
+
+    first = next(filter(first_text, head), None)
     names, index = table.names, table.index
     for place in dict.fromkeys([*index, *range(len(names))]):
         if place not in taken:
-            name, read = names[place] if table.named else None, functools.partial(cells, place)
-            yield place, Column(name, place == first, place in index, read)
+            readers = functools.partial(first_text, place), functools.partial(cells, place)
+            name = names[place] if table.named else None
+            yield place, Column(name, place == first, place in index, *readers)
 
 
 def matching_roles(

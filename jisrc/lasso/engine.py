@@ -54,12 +54,16 @@ class DirectEngine(Engine):
     def solve_sample(
         self, atoms: Array, derived: Any, problem: Problem, codes: Array, extra: Any
     ) -> Progress:
-        """Solve one problem from `codes`. `extra` is its row of `batch_products`."""
+        """Solve one problem from `codes`, until the gap is under `problem.tol`.
+
+        It returns the certified estimate and its steps, of which it may take `problem.max_steps`.
+        `extra` is the problem's row of `batch_products`.
+        """
         raise NotImplementedError
 
     def numbers(self, atoms: int, features: int) -> int:
         """The size of the largest array that one sample needs."""
-        raise NotImplementedError
+        return atoms * features
 
     def batch_products(self, atoms: Array, problems: Problem) -> Any:
         """A row for each problem, of whatever is cheaper to compute for the whole batch at once."""
@@ -180,5 +184,5 @@ def improve(stage: Stage, atoms: Array, derived: Any, rows: tuple[Problem, Progr
     left = jnp.where(pending(problems, progress), problems.max_steps - steps, 0)
     problems = problems._replace(max_steps=left)
     new, taken = stage.engine.run(stage, atoms, derived, problems, old.codes)
-    better = (taken > 0) & ((new.gap < old.gap) | (new.objective < old.objective))
+    better = (left > 0) & ((new.gap < old.gap) | (new.objective < old.objective))
     return Progress(jax.vmap(select)(better, new, old), steps + taken)

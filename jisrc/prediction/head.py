@@ -39,21 +39,28 @@ class Head(Protocol):
         """The predictions from that sum. A sample that is not `informed` has no code but zero."""
 
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
-        """A number for each sample. Of two predictions for it, the one with the higher stands."""
+        """A number for each sample. Of two predictions for it, the one with the higher stands.
+
+        It decides whether the loss "auto" keeps a robust refit. With a constant it never does.
+        """
 
     def loss(self, room: int) -> Partial:
         """The JAX function `loss(parameters, smoothing, neighbours, codes, targets)` of a batch.
 
-        `neighbours` are the positions of the atoms that the `codes` weigh, among `room` rows that
-        end in padding. `smoothing` is about one over the number of training rows.
+        It returns the mean loss. `parameters` has the keys of `start`, and `targets` has the shape
+        (n_samples,). `neighbours` and `codes` have the shape (n_samples, n_neighbors), and give the
+        positions and weights of atoms among `room` rows that end in padding. `smoothing` is about
+        one over the number of training rows.
         """
 
     def fit_weights(
         self, scores: np.ndarray, fractions: np.ndarray, targets: np.ndarray, smoothing: float
     ) -> np.ndarray:
-        """Each coder's `Member.weights`, from a stack of their `scores` on held-out samples.
+        """How much each coder's scores should count, judged on held-out samples.
 
-        `fractions` says how much of each sample is observed.
+        `scores` has the shape (n_coders, n_samples, n_columns), and `fractions` says how much of
+        each sample is observed. The result has the shape (n_coders, 2): the weight for a sample
+        with nothing observed, and that for a complete one.
         """
 
     def evaluate(
@@ -61,5 +68,6 @@ class Head(Protocol):
     ) -> dict[str, np.ndarray]:
         """How good the summed `scores` are for each sample, and then some baselines, by name.
 
-        `nearest` is the position of each sample's nearest training row.
+        The mean of the first entry becomes the model's score. `nearest` is the position of each
+        sample's nearest training row.
         """

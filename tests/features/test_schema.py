@@ -25,8 +25,11 @@ COUNT = np.arange(12.0)
 )
 def test_an_identifier_is_told_by_its_name_place_and_values(name, leading, values, kind):
     cells = Cells(list(map(str, values)), values, True)
-    assert kind_of(Column(name, leading, False, lambda: cells)) is kind
+    assert kind_of(Column(name, leading, False, lambda: cells.texts[0], lambda: cells)) is kind
 
 
 def test_the_cells_of_an_ordinary_column_are_not_read():
-    assert kind_of(Column("height", False, False, pytest.fail)) is number
+    def cells():
+        pytest.fail("a kind must rule this column out by its name, place or first text")
+
+    assert kind_of(Column("height", False, False, lambda: "1.82", cells)) is number

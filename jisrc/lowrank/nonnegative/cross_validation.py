@@ -91,13 +91,13 @@ def choose_for_fit(
     options = options | {"weights": None if weights.dtype == bool else weights}
     problems = [build_model(data.values, seen & ~mask, **options) for mask in masks]
     models, starts, units = zip(*problems, strict=True)
-    models, starts = place(jax.tree.map(np.asarray, (models, starts)), dtype)
+    models, starts = place((models, starts), dtype)
     places = [np.nonzero(mask) for mask in masks]
 
     def attempt(strength: float, starts: list[Factors]) -> tuple[np.ndarray, list[Factors]]:
         fits, ends, limit = [], [], min(ROUGH_STEPS, max_steps)
         for model, start, unit, (rows, columns) in zip(models, starts, units, places, strict=True):
-            model = with_strength(model, place(np.asarray(strength), dtype))
+            model = with_strength(model, place(strength, dtype))
             with eagerly(dtype):
                 ends.append(minimise(model, start, ROUGH_TOL, limit, 0.0)[0])
                 codes, atoms = jax.device_get(finish(model, ends[-1])[0])

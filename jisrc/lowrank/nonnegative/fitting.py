@@ -112,7 +112,7 @@ def factorise(
         model, size = with_strength(model, choice.strength), 0.01 * values.size
     for dtype in dtypes:
         with eagerly(dtype):
-            placed, factors = place(jax.tree.map(np.asarray, (model, factors)), dtype)
+            placed, factors = place((model, factors), dtype)
             factors, gap, taken = minimise(placed, factors, tol, max_steps - steps, size)
             (codes, atoms), objective = jax.device_get(finish(placed, factors))
         steps += int(taken)
