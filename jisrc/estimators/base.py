@@ -22,6 +22,9 @@ from jisrc.imputation.training import TrainingRows, prepare_rows
 from jisrc.kernels.coder import Limits
 from jisrc.prediction.model import Predictor
 
+# A pickled estimator has this key in its state, unless release 0.2.0 wrote it.
+PICKLE_MARK = "_jisrc_pickle"
+
 
 def like(X: Any, array: np.ndarray) -> Any:
     """`array` with the index and columns of `X`, if that is a DataFrame."""
@@ -55,6 +58,15 @@ class RowReader(BaseEstimator):
     _types: ClassVar[tuple] = (np.float64, np.float32)
     _fewest_rows: ClassVar[int] = 1
     random_state: Any
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {PICKLE_MARK: 2}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """An old estimator would lack attributes and take new defaults, so it is refused."""
+        if not state.pop(PICKLE_MARK, None):
+            raise ValueError("jisrc 0.2.0 wrote this pickle; open it with jisrc.estimators.migrate")
+        super().__setstate__(state)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

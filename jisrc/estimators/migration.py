@@ -15,6 +15,7 @@ import operator
 import os
 import pickle
 import pkgutil
+import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -25,6 +26,7 @@ from joblib.numpy_pickle import NumpyUnpickler
 from sklearn.base import BaseEstimator, clone
 
 import jisrc
+from jisrc.estimators.base import PICKLE_MARK
 from jisrc.estimators.records import ESTIMATORS, Record, from_record, map_records, record_class
 from jisrc.features.images import FEWEST_PIXELS
 from jisrc.features.preprocessing import Preprocessor
@@ -82,7 +84,9 @@ def _classifier(fields: dict) -> dict:
     rows = warp.apply_to_rows(old["rows"])
     scaling = unit_ranges(rows) if old["scale"] else common_scale(rows, old["known"])
     fewest = rows.shape[1] + 1 if old["scale"] else FEWEST_PIXELS
-    head = {"strata": Strata.of(old["of_atom"]), "rule": old["forms"][0].fields["decision"]}
+    if method := (form := old["forms"][0].fields).get("coder"):
+        form["coder_settings"] = _old_sparsity(method, form["coder_settings"] or {}, rows)
+    head = {"strata": Strata.of(old["of_atom"]), "rule": form["decision"]}
     model = {
         "preprocessor": Preprocessor(warp, scaling),
         "scaled": scaling.apply_to_rows(rows),
@@ -143,17 +147,18 @@ def _robust_pca(fields: dict) -> dict:
     return {"table_model": None, "scale_": ones, "noise_": 0 * ones} | fields
 
 
-def _sparse_coder(fields: dict) -> dict:
+def _old_sparsity(method: str, settings: dict, atoms: Any) -> dict:
     """By default a pursuit took a tenth of the features, however few entries were observed."""
-    pursuit = "n_nonzero_coefs" in inspect.signature(METHODS[fields["method"]]).parameters
-    if pursuit and fields["n_nonzero_coefs"] is None and fields["noise"] is None:
-        return fields | {"n_nonzero_coefs": max(fields["n_features_in_"] // 10, 1)}
-    return fields
+    pursuit = "n_nonzero_coefs" in inspect.signature(METHODS[method]).parameters
+    if pursuit and settings.get("n_nonzero_coefs") is None and settings.get("noise") is None:
+        atoms = atoms.fields["atoms"] if isinstance(atoms, Record) else atoms
+        return settings | {"n_nonzero_coefs": max(np.shape(atoms)[1] // 10, 1)}
+    return settings
 
 
 # Each function takes the fields of a record of 0.2.0, in which the inner records are still old too.
-# It returns the present fields, or a `Record` if the name changes. It is given no unfitted
-# estimator. The records in what it returns are upgraded next.
+# It returns the present fields, or a `Record` if the name changes. It is given no estimator that
+# still needs a fit. The records in what it returns are upgraded next.
 UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
     "ISRCClassifier": _classifier,
     "ISRCClassifierCV": _classifier,
@@ -163,7 +168,7 @@ UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
     "MatrixCompletion": _matrix_completion,
     "NMF": _nmf,
     "RobustPCA": _robust_pca,
-    "SparseCoder": _sparse_coder,
+    "SparseCoder": lambda fields: _old_sparsity(fields["method"], fields, fields["dictionary"]),
     "DictionaryLearning": lambda fields: {"moments_": None} | fields,
     "Learner": lambda fields: {"fixed": True, "moments": None} | fields,
 }
@@ -172,7 +177,10 @@ UPGRADES: dict[str, Callable[[dict], dict | Record]] = {
 def upgrade(record: Record) -> Record:
     """A record of 0.2.0 as one of the present version, with all the records inside it."""
     name, fields = record.name, NEW_PARAMETERS.get(record.name, {}) | record.fields
-    if name in UPGRADES and (name not in ESTIMATORS or "n_features_in_" in fields):
+    # A `SparseCoder` works without a fit.
+    if name in UPGRADES and (
+        name not in ESTIMATORS or {"n_features_in_", "dictionary"} & {*fields}
+    ):
         new = UPGRADES[name](fields)
         name, fields = (new.name, new.fields) if isinstance(new, Record) else (name, new)
     return Record(name, map_records(upgrade, fields))
@@ -187,7 +195,8 @@ def migrate(path: str | os.PathLike) -> Any:
     Parameters
     ----------
     path : str or path-like
-        A file that `pickle.dump` or `joblib.dump` wrote. It is not changed.
+        A file that `pickle.dump` or `joblib.dump` wrote. It is not changed. An estimator that
+        a later release pickled is opened as it is.
 
     Returns
     -------
@@ -216,7 +225,11 @@ def migrate(path: str | os.PathLike) -> Any:
         if content.startswith(compressor.prefix):
             content = compressor.decompressor_file(io.BytesIO(content)).read()
     # The third argument differs between releases of joblib, and None suits them all.
-    stored = _OldUnpickler(os.fspath(path), io.BytesIO(content), None).load()
+    unpickler = NumpyUnpickler if PICKLE_MARK.encode() in content else _OldUnpickler
+    try:
+        stored = unpickler(os.fspath(path), io.BytesIO(content), None).load()
+    except (pickle.UnpicklingError, EOFError, LookupError, ValueError, struct.error) as error:
+        raise ValueError(f"{path} is not a pickle, or it is damaged") from error
     # Only pickling reaches the records inside objects of any class, so they are swapped on the way
     # through a second pickle.
     _UpgradingPickler(upgraded := io.BytesIO()).dump(stored)
@@ -272,7 +285,7 @@ class _UpgradingPickler(pickle.Pickler):
         new = from_record(upgrade(value))
         if isinstance(new, BaseEstimator):
             # Its state comes second, since a request for metadata in it may refer back to it.
-            return object.__new__, (type(new),), vars(new)
+            return object.__new__, (type(new),), new.__getstate__()
         return operator.getitem, ([new], 0)
 
 

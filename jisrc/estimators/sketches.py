@@ -164,7 +164,7 @@ class CUR(Projection):
         """
         X, self.prior_ = fill_and_learn_prior(self._read(X, fitting=True), self._seed())
         counts = {"n_columns": self.n_components, "n_rows": self.n_rows or self.n_components}
-        found = lowrank.cur(X, selection=self.selection, seed=self._seed(), **counts)
+        found = lowrank.cur(X, None, selection=self.selection, seed=self._seed(), **counts)
         self.rows_, self.columns_, self.C_, self.U_, self.R_ = found
         self.components_ = self.R_
         return self

@@ -1,17 +1,16 @@
 """The parameters that the public calls share: their types, their checks and their text."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from jisrc.core.arrays import Scalar, check_count, check_number, is_traced
+from jisrc.core.arrays import Array, Scalar, check_count, check_number, is_traced
 from jisrc.core.docstrings import SharedText
 from jisrc.core.settings import default_settings
 
-Data: TypeAlias = ArrayLike
-Mask: TypeAlias = ArrayLike | None
+Data: TypeAlias = Array | Sequence
+Mask: TypeAlias = Data | None
 Seed: TypeAlias = int | np.random.Generator | None
 Function = TypeVar("Function", bound=Callable)
 

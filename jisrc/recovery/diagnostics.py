@@ -65,8 +65,9 @@ def mutual_coherence(atoms: Any, mask: Any = None) -> float:
 def guaranteed_sparsity(atoms: Any, mask: Any = None) -> int:
     """Find how many non-zeros the mutual coherence guarantees to be recovered.
 
-    `omp` recovers every code with so few non-zeros from a sample without noise. So does
-    `basis_pursuit`, on atoms of equal norm. In practice both recover far more.
+    `omp` recovers every code with so few non-zeros from a sample without noise, if its
+    `n_nonzero_coefs` allows so many. So does `basis_pursuit`, on atoms of equal norm. In practice
+    both recover far more.
 
     Parameters
     ----------

@@ -99,6 +99,27 @@ def test_migrate_expands_what_joblib_compressed(tmp_path, method):
     np.testing.assert_array_equal(migrate(tmp_path / "stored")["rows"], np.eye(3))
 
 
+def test_pursuits_keep_their_number_of_atoms_on_rows_with_many_holes():
+    rows, coder, codes, classifier, probabilities = migrate(RELEASED / "pursuits.pickle")
+    np.testing.assert_allclose(coder.transform(rows), codes, atol=1e-4)
+    np.testing.assert_allclose(classifier.predict_proba(rows), probabilities, atol=1e-4)
+
+
+def test_plain_unpickling_refuses_an_old_estimator_whose_class_has_not_moved():
+    with pytest.raises(ValueError, match="migrate"):
+        joblib.load(RELEASED / "pursuits.pickle")
+
+
+def test_migrate_leaves_a_new_pickle_as_it_is_and_names_a_damaged_one(tmp_path):
+    rows, *_, classifier, probabilities = migrate(RELEASED / "pursuits.pickle")
+    joblib.dump(classifier, path := tmp_path / "new.pickle")
+    np.testing.assert_allclose(migrate(path).predict_proba(rows), probabilities, atol=1e-4)
+    for content in path.read_bytes()[:200], b"a,b\n1,2\n":
+        path.write_bytes(content)
+        with pytest.raises(ValueError, match=r"new\.pickle is not a pickle"):
+            migrate(path)
+
+
 def test_migrate_sends_a_model_file_to_load():
     with pytest.raises(ValueError, match=r"estimators\.load"):
         migrate(RELEASED / "imputer.jisrc")
