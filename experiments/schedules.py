@@ -16,7 +16,7 @@ from experiments.command import progress_bar, read_options, save, show, split_se
 from jisrc import tuning
 from jisrc.core.compilation import compiled
 from jisrc.lasso.schedule import read_schedule
-from jisrc.lasso.solve import observe_for, on_device, pose
+from jisrc.lasso.solve import on_device, pose
 from jisrc.tuning import Schedule
 
 GOAL, MOST_STEPS = 1e-3, 12
@@ -39,7 +39,7 @@ class Tracer:
 
     def __init__(self, cell, judge, solver):
         dictionary, self.judge = jisrc.prepare(cell.atoms), judge
-        problems = pose(dictionary, observe_for(dictionary, *cell[1:3]), cell.tau, 0, 1)
+        problems = pose(dictionary, dictionary.observe(*cell[1:3]), cell.tau, 0, 1)
         atoms, problems = on_device(dictionary, problems)
         engine = solver.unrolled(*atoms.shape)
         self.arguments = engine, atoms, dictionary.derived(engine.derive, atoms.dtype), problems

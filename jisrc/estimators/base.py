@@ -16,7 +16,7 @@ from jisrc.core.arrays import Array, not_numbers
 from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS, stream
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, check_parameters
+from jisrc.estimators.constraints import check_parameters
 from jisrc.imputation.model import Imputer
 from jisrc.imputation.training import TrainingRows, prepare_rows
 from jisrc.kernels.coder import Limits
@@ -96,7 +96,6 @@ class RowReader(BaseEstimator):
 class MaskedEstimator(RowReader):
     """An estimator that codes new rows on its training rows, which its `model_` holds."""
 
-    _parameter_constraints: ClassVar[dict] = {"tol": [NOT_NEGATIVE], "max_iter": [COUNT, None]}
     _types, _fewest_rows = (np.float64,), 2
     tol: float
     max_iter: int | None

@@ -1,13 +1,19 @@
 """The classifier whose form the user chooses."""
 
 from dataclasses import KW_ONLY, dataclass
-from numbers import Integral
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 
 from jisrc.core.observed import observe
-from jisrc.estimators.constraints import COUNT, POSITIVE, Interval, StrOptions
+from jisrc.estimators.constraints import (
+    COUNT,
+    COUNT_OR_ZERO,
+    FRACTION,
+    NOT_NEGATIVE,
+    POSITIVE,
+    parameter,
+)
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.features.images import FEWEST_PIXELS, in_one_unit
@@ -120,54 +126,31 @@ class ISRCClassifier(MaskedClassifier):
     True
     """
 
-    tau: float | None = None
+    tau: float | None = parameter(None, POSITIVE)
     _: KW_ONLY
-    loss: str = "squared"
-    delta: float | None = None
-    refits: int = 2
-    penalty: str = "l1"
-    metric: str = "euclidean"
-    shrinkage: float = 1.0
-    kernel: str = "linear"
-    gamma: float = 2.0
-    n_neighbors: int = N_NEIGHBORS
-    n_landmarks: int | None = None
-    coder: str | None = None
-    coder_params: dict | None = None
-    atoms: str = "rows"
-    n_atoms: int = 30
-    repair: str = "gaussian"
-    decision: str | None = None
-    scale: bool | str = "auto"
-    normalize: bool = True
-    temperature: float = 0.1
-    reject_below: float = 0.0
+    loss: str = parameter("squared", {*DEFAULT_TAUS})
+    delta: float | None = parameter(None, POSITIVE)
+    refits: int = parameter(2, COUNT_OR_ZERO)
+    penalty: str = parameter("l1", {"l1", "l2"})
+    metric: str = parameter("euclidean", {"euclidean", "whitened"})
+    shrinkage: float = parameter(1.0, POSITIVE)
+    kernel: str = parameter("linear", {"linear", "rbf"})
+    gamma: float = parameter(2.0, POSITIVE)
+    n_neighbors: int = parameter(N_NEIGHBORS, COUNT)
+    n_landmarks: int | None = parameter(None, COUNT)
+    coder: str | None = parameter(None, {*METHODS})
+    coder_params: dict | None = parameter(None, dict)
+    atoms: str = parameter("rows", {"rows", *PROTOTYPES})
+    n_atoms: int = parameter(30, COUNT)
+    repair: str = parameter("gaussian", {*REPAIRS})
+    decision: str | None = parameter(None, {*RULES})
+    scale: bool | str = parameter("auto", "boolean", {"auto"})
+    normalize: bool = parameter(True, "boolean")
+    temperature: float = parameter(0.1, POSITIVE)
+    reject_below: float = parameter(0.0, FRACTION)
     reject_label: Any = -1
-    tol: float = DEFAULT_TOL
-    max_iter: int | None = None
-
-    _parameter_constraints: ClassVar[dict] = MaskedClassifier._parameter_constraints | {
-        "tau": [POSITIVE, None],
-        "loss": [StrOptions(set(DEFAULT_TAUS))],
-        "delta": [POSITIVE, None],
-        "refits": [Interval(Integral, 0, None, closed="left")],
-        "penalty": [StrOptions({"l1", "l2"})],
-        "metric": [StrOptions({"euclidean", "whitened"})],
-        "shrinkage": [POSITIVE],
-        "kernel": [StrOptions({"linear", "rbf"})],
-        "gamma": [POSITIVE],
-        "n_neighbors": [COUNT],
-        "n_landmarks": [COUNT, None],
-        "coder": [StrOptions(set(METHODS)), None],
-        "coder_params": [dict, None],
-        "atoms": [StrOptions({"rows", *PROTOTYPES})],
-        "n_atoms": [COUNT],
-        "repair": [StrOptions(set(REPAIRS))],
-        "decision": [StrOptions(set(RULES)), None],
-        "scale": ["boolean", StrOptions({"auto"})],
-        "normalize": ["boolean"],
-        "temperature": [POSITIVE],
-    }
+    tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, COUNT)
 
     @documented
     def fit(self, X: Any, y: Any) -> Self:

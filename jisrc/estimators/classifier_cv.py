@@ -1,9 +1,9 @@
 """The classifier that chooses its own form and settings."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-from jisrc.estimators.constraints import COUNT, StrOptions
+from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import SelfTuning
@@ -77,21 +77,15 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     (89, 2)
     """
 
-    p: Any = (0.1, 0.2, 0.3, 0.5, 0.7, 1.0)
-    cv: Any = 5
-    loss: str = "auto"
-    n_steps: int = 24
-    random_state: Any = 0
-    reject_below: float = 0.0
+    p: Any = parameter((0.1, 0.2, 0.3, 0.5, 0.7, 1.0), POSITIVE, "array-like")
+    cv: Any = parameter(5, "cv_object")
+    loss: str = parameter("auto", {"auto", *DEFAULT_TAUS})
+    n_steps: int = parameter(24, COUNT)
+    random_state: Any = parameter(0, "random_state")
+    reject_below: float = parameter(0.0, FRACTION)
     reject_label: Any = -1
-    tol: float = DEFAULT_TOL
-    max_iter: int | None = None
-
-    _parameter_constraints: ClassVar[dict] = (
-        MaskedClassifier._parameter_constraints
-        | SelfTuning._parameter_constraints
-        | {"loss": [StrOptions({"auto", *DEFAULT_TAUS})], "n_steps": [COUNT]}
-    )
+    tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, COUNT)
 
     @documented
     def fit(

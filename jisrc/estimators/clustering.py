@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from scipy.linalg import eigh
@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from jisrc.core.observed import Observed
 from jisrc.dictionary.atoms import unit_rows
 from jisrc.estimators.coder import warn_of_failures
-from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.factors import IterativeEstimator, RandomState, documented
 from jisrc.lowrank import low_rank_representation, sparse_representation
 from jisrc.lowrank.parameters import Data
@@ -78,19 +78,14 @@ class LowRankClustering(ClusterMixin, IterativeEstimator):
     [[0], [1], [2]]
     """
 
-    n_clusters: int = 8
-    method: str = "lrr"
+    n_clusters: int = parameter(8, COUNT)
+    method: str = parameter("lrr", {"lrr", "ssc"})
     _: KW_ONLY
-    alpha: float | None = None
-    tol: float = 1e-4
-    max_iter: int = 5000
-    random_state: RandomState = 0
+    alpha: float | None = parameter(None, POSITIVE)
+    tol: float = parameter(1e-4, NOT_NEGATIVE)
+    max_iter: int = parameter(5000, COUNT)
+    random_state: RandomState = parameter(0, "random_state")
 
-    _parameter_constraints: ClassVar[dict] = IterativeEstimator._parameter_constraints | {
-        "n_clusters": [COUNT],
-        "method": [StrOptions({"lrr", "ssc"})],
-        "alpha": [POSITIVE, None],
-    }
     _types = (np.float64,)
 
     @documented

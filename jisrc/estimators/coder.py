@@ -1,14 +1,14 @@
 """Sparse codes on a dictionary that is given."""
 
 import warnings
-from dataclasses import KW_ONLY, dataclass
-from typing import Any, ClassVar, Self
+from dataclasses import KW_ONLY, MISSING, dataclass
+from typing import Any, Self
 
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, StrOptions, check_parameters
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, check_parameters, parameter
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.estimators.parameters import documented
 from jisrc.lasso.dictionary import prepare
@@ -87,28 +87,16 @@ class SparseCoder(FactorEstimator):
     True
     """
 
-    dictionary: Any
-    method: str = "omp"
+    dictionary: Any = parameter(MISSING, "array-like")
+    method: str = parameter("omp", {*METHODS})
     _: KW_ONLY
-    n_nonzero_coefs: int | None = None
-    alpha: float | None = None
-    noise: float | None = None
-    positive: bool = False
-    method_params: dict | None = None
-    tol: float | None = None
-    max_iter: int | None = None
-
-    _parameter_constraints: ClassVar[dict] = {
-        "dictionary": ["array-like"],
-        "method": [StrOptions(set(METHODS))],
-        "n_nonzero_coefs": [COUNT, None],
-        "alpha": [POSITIVE, None],
-        "noise": [NOT_NEGATIVE, None],
-        "positive": ["boolean"],
-        "method_params": [dict, None],
-        "tol": [NOT_NEGATIVE, None],
-        "max_iter": [COUNT, None],
-    }
+    n_nonzero_coefs: int | None = parameter(None, COUNT)
+    alpha: float | None = parameter(None, POSITIVE)
+    noise: float | None = parameter(None, NOT_NEGATIVE)
+    positive: bool = parameter(False, "boolean")
+    method_params: dict | None = parameter(None, dict)
+    tol: float | None = parameter(None, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, COUNT)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -1,7 +1,7 @@
 """Matrix completion as a transformer."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -12,12 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 from jisrc.core.observed import Observed, observe
 from jisrc.core.streaming import BLOCK_NUMBERS
 from jisrc.estimators.base import like, warn_of_winsorising
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, StrOptions
-from jisrc.estimators.factors import (
-    ComponentTransformer,
-    RandomState,
-    documented,
-)
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, parameter
+from jisrc.estimators.factors import ComponentTransformer, RandomState, documented
 from jisrc.features.outliers import winsorise
 from jisrc.features.scaling import Scaling, standard_scores
 from jisrc.lowrank.choosing import choose
@@ -108,30 +104,19 @@ class MatrixCompletion(OneToOneFeatureMixin, ComponentTransformer):
     True
     """
 
-    method: str = "auto"
+    method: str = parameter("auto", {"auto", *METHODS})
     _: KW_ONLY
-    rank: int | None = None
-    alpha: float | None = None
-    noise: float | None = None
-    side: Data | None = None
-    scale: bool | None = None
-    offsets: bool | None = None
-    tol: float | None = None
-    max_iter: int | None = None
-    random_state: RandomState = 0
+    rank: int | None = parameter(None, COUNT)
+    alpha: float | None = parameter(None, NOT_NEGATIVE)
+    noise: float | None = parameter(None, NOT_NEGATIVE)
+    side: Data | None = parameter(None, "array-like")
+    scale: bool | None = parameter(None, "boolean")
+    offsets: bool | None = parameter(None, "boolean")
+    tol: float | None = parameter(None, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, COUNT)
+    random_state: RandomState = parameter(0, "random_state")
     units_: float | np.ndarray = field(init=False)
 
-    _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
-        "method": [StrOptions({"auto", *METHODS})],
-        "rank": [COUNT, None],
-        "alpha": [NOT_NEGATIVE, None],
-        "noise": [NOT_NEGATIVE, None],
-        "side": ["array-like", None],
-        "scale": ["boolean", None],
-        "offsets": ["boolean", None],
-        "tol": [NOT_NEGATIVE, None],
-        "max_iter": [COUNT, None],
-    }
     _types = (np.float64,)
 
     def __sklearn_tags__(self) -> Tags:

@@ -1,7 +1,7 @@
 """A dictionary that is learned from incomplete rows."""
 
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.metaestimators import available_if
@@ -12,7 +12,7 @@ from jisrc.dictionary.atoms import unit_rows
 from jisrc.dictionary.moments import Moments
 from jisrc.dictionary.shrinkage import held_out_fit, shrunk_fit
 from jisrc.estimators.coder import warn_of_failures
-from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
+from jisrc.estimators.constraints import COUNT, POSITIVE, parameter
 from jisrc.estimators.factors import FactorEstimator
 from jisrc.estimators.parameters import documented
 from jisrc.lowrank.projection import fold_in
@@ -96,26 +96,16 @@ class DictionaryLearning(FactorEstimator):
     array([1., 1., 1.])
     """
 
-    n_components: int | None = None
-    method: str = "online"
+    n_components: int | None = parameter(None, COUNT)
+    method: str = parameter("online", {"online", "nonnegative", "ksvd", "sparse_pca"})
     _: KW_ONLY
-    alpha: float | None = None
-    n_nonzero_coefs: int | None = None
-    max_iter: int | None = None
-    batch_size: int = 512
-    random_state: Any = 0
+    alpha: float | None = parameter(None, POSITIVE)
+    n_nonzero_coefs: int | None = parameter(None, COUNT)
+    max_iter: int | None = parameter(None, COUNT)
+    batch_size: int = parameter(512, COUNT)
+    random_state: Any = parameter(0, "random_state")
     moments_: Moments | None = field(init=False)
     mean_: np.ndarray = field(init=False)
-
-    _parameter_constraints: ClassVar[dict] = {
-        "n_components": [COUNT, None],
-        "method": [StrOptions({"online", "nonnegative", "ksvd", "sparse_pca"})],
-        "alpha": [POSITIVE, None],
-        "n_nonzero_coefs": [COUNT, None],
-        "max_iter": [COUNT, None],
-        "batch_size": [COUNT],
-        "random_state": ["random_state"],
-    }
 
     @documented
     def fit(self, X: Any, y: Any = None) -> Self:

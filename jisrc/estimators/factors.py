@@ -1,7 +1,7 @@
 """The base classes of the estimators that factorise their rows."""
 
 import warnings
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
@@ -13,7 +13,6 @@ from jisrc.core.observed import Observed
 from jisrc.dictionary.spca import Components
 from jisrc.estimators import parameters
 from jisrc.estimators.base import RowReader, like
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE
 from jisrc.lowrank import parameters as lowrank_parameters
 from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.results import Factorisation, LowRank, Status
@@ -51,13 +50,6 @@ documented = SharedText(
 
 class IterativeEstimator(RowReader):
     """An estimator whose `fit` may run one of the iterative methods."""
-
-    # An entry holds only for a subclass that has the parameter.
-    _parameter_constraints: ClassVar[dict] = {
-        "tol": [NOT_NEGATIVE],
-        "max_iter": [COUNT],
-        "random_state": ["random_state"],
-    }
 
     def _given(self, *names: str) -> dict[str, Any]:
         """Those of the named parameters that are not None."""

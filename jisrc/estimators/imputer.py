@@ -9,6 +9,7 @@ from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 
 from jisrc.core.observed import Observed
+from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.validating import SelfTuning
 from jisrc.imputation.search import tune_imputer
@@ -62,11 +63,11 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     True
     """
 
-    p: Any = (0.2, 0.4, 0.6, 0.85)
-    cv: Any = 5
-    random_state: Any = 0
-    tol: float = DEFAULT_TOL
-    max_iter: int | None = None
+    p: Any = parameter((0.2, 0.4, 0.6, 0.85), POSITIVE, "array-like")
+    cv: Any = parameter(5, "cv_object")
+    random_state: Any = parameter(0, "random_state")
+    tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
+    max_iter: int | None = parameter(None, COUNT)
 
     @documented
     def fit(

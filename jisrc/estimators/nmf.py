@@ -2,7 +2,7 @@
 
 from dataclasses import KW_ONLY, dataclass, field
 from numbers import Real
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.utils import Tags
@@ -10,7 +10,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from jisrc.core.observed import Observed
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, Interval, StrOptions
+from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, parameter
 from jisrc.estimators.factors import FactorEstimator, RandomState, documented
 from jisrc.lowrank.nonnegative import fitting, online
 from jisrc.lowrank.nonnegative.coding import CodePrior, calibrate, fit_prior, nonnegative_codes
@@ -112,36 +112,23 @@ class NMF(FactorEstimator):
     ((4, 120), True)
     """
 
-    n_components: int | None = None
+    n_components: int | None = parameter(None, COUNT)
     _: KW_ONLY
-    variant: str = "plain"
-    solver: str = "auto"
-    beta_loss: str | float = "frobenius"
-    alpha_W: float | None = None
-    alpha_H: float | str = "same"
-    l1_ratio: float = 0.0
-    shrinkage: float | None = None
-    variant_params: dict | None = None
-    init: str = "nndsvd"
-    tol: float = fitting.DEFAULT_TOL
-    max_iter: int = fitting.DEFAULT_STEPS
-    random_state: RandomState = 0
+    variant: str = parameter("plain", {*VARIANTS})
+    solver: str = parameter("auto", {*SOLVERS})
+    beta_loss: str | float = parameter("frobenius", {*BETAS}, Real)
+    alpha_W: float | None = parameter(None, NOT_NEGATIVE)
+    alpha_H: float | str = parameter("same", NOT_NEGATIVE, {"same"})
+    l1_ratio: float = parameter(0.0, FRACTION)
+    shrinkage: float | None = parameter(None, NOT_NEGATIVE)
+    variant_params: dict | None = parameter(None, dict)
+    init: str = parameter("nndsvd", {*INITS})
+    tol: float = parameter(fitting.DEFAULT_TOL, NOT_NEGATIVE)
+    max_iter: int = parameter(fitting.DEFAULT_STEPS, COUNT)
+    random_state: RandomState = parameter(0, "random_state")
     _prior: CodePrior | None = field(init=False)
     _calibration: tuple[np.ndarray, np.ndarray] | None = field(init=False)
     _recent: Weighted | None = field(init=False)
-
-    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
-        "n_components": [COUNT, None],
-        "variant": [StrOptions(set(VARIANTS))],
-        "solver": [StrOptions(set(SOLVERS))],
-        "beta_loss": [StrOptions(set(BETAS)), Real],
-        "alpha_W": [NOT_NEGATIVE, None],
-        "alpha_H": [NOT_NEGATIVE, StrOptions({"same"})],
-        "l1_ratio": [Interval(Real, 0, 1, closed="both")],
-        "shrinkage": [NOT_NEGATIVE, None],
-        "variant_params": [dict, None],
-        "init": [StrOptions(set(INITS))],
-    }
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

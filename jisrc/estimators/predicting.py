@@ -2,7 +2,7 @@
 
 import warnings
 from numbers import Real
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from sklearn.utils.validation import check_consistent_length, column_or_1d
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
 from jisrc.estimators.base import MaskedEstimator, like
-from jisrc.estimators.constraints import Interval
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.prediction.model import Predictor
 
@@ -49,10 +48,6 @@ class Explanation(NamedTuple):
 class MaskedClassifier(ClassifierMixin, MaskedEstimator):
     """A classifier whose `model_` has a `ClassHead`."""
 
-    _parameter_constraints: ClassVar[dict] = MaskedEstimator._parameter_constraints | {
-        "reject_below": [Interval(Real, 0, 1, closed="both")],
-        "reject_label": "no_validation",
-    }
     reject_below: float
     reject_label: Any
     model_: Predictor

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, field
-from numbers import Real
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 
 from jisrc.core.arrays import check_settings
 from jisrc.core.observed import Observed
-from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, Interval, StrOptions
+from jisrc.estimators.constraints import BELOW_ONE, COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.factors import FactorEstimator, documented
 from jisrc.features.images import looks_like_images
 from jisrc.lowrank import godec, pcp
@@ -97,27 +96,17 @@ class RobustPCA(FactorEstimator):
     (3, True)
     """
 
-    method: str = "pcp"
+    method: str = parameter("pcp", {*METHODS})
     _: KW_ONLY
-    alpha: float | None = None
-    noise: float | None = None
-    softness: float | None = None
-    rank: int | None = None
-    share: float | None = None
-    scale: bool | str = "auto"
-    tol: float = 1e-6
-    max_iter: int = 10_000
+    alpha: float | None = parameter(None, POSITIVE)
+    noise: float | None = parameter(None, NOT_NEGATIVE)
+    softness: float | None = parameter(None, NOT_NEGATIVE)
+    rank: int | None = parameter(None, COUNT)
+    share: float | None = parameter(None, BELOW_ONE)
+    scale: bool | str = parameter("auto", "boolean", {"auto"})
+    tol: float = parameter(1e-6, NOT_NEGATIVE)
+    max_iter: int = parameter(10_000, COUNT)
     _table: TableModel | None = field(init=False)
-
-    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
-        "method": [StrOptions(set(METHODS))],
-        "alpha": [POSITIVE, None],
-        "noise": [NOT_NEGATIVE, None],
-        "softness": [NOT_NEGATIVE, None],
-        "rank": [COUNT, None],
-        "share": [Interval(Real, 0, 1, closed="left"), None],
-        "scale": ["boolean", StrOptions({"auto"})],
-    }
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from numbers import Real
-from typing import ClassVar, Self
+from typing import Self
 
 import numpy as np
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
@@ -14,7 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from jisrc import lowrank
 from jisrc.core.observed import Observed, observe
-from jisrc.estimators.constraints import COUNT, POSITIVE, StrOptions
+from jisrc.estimators.constraints import COUNT, POSITIVE, parameter
 from jisrc.estimators.factors import ComponentTransformer, FactorEstimator, RandomState, documented
 from jisrc.lowrank.parameters import Data
 from jisrc.lowrank.projection import Prior, fold_in
@@ -72,17 +72,11 @@ class TruncatedSVD(Projection):
     True
     """
 
-    n_components: int = 2
+    n_components: int = parameter(2, COUNT)
     _: KW_ONLY
-    algorithm: str = "randomized"
-    n_iter: int = 5
-    random_state: RandomState = 0
-
-    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
-        "n_components": [COUNT],
-        "algorithm": [StrOptions({"randomized", "exact"})],
-        "n_iter": [COUNT],
-    }
+    algorithm: str = parameter("randomized", {"randomized", "exact"})
+    n_iter: int = parameter(5, COUNT)
+    random_state: RandomState = parameter(0, "random_state")
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:
@@ -144,17 +138,11 @@ class CUR(Projection):
     ((3,), True)
     """
 
-    n_components: int = 10
+    n_components: int = parameter(10, COUNT)
     _: KW_ONLY
-    n_rows: int | None = None
-    selection: str = "pivoted"
-    random_state: RandomState = 0
-
-    _parameter_constraints: ClassVar[dict] = FactorEstimator._parameter_constraints | {
-        "n_components": [COUNT],
-        "n_rows": [COUNT, None],
-        "selection": [StrOptions(set(SELECTIONS))],
-    }
+    n_rows: int | None = parameter(None, COUNT)
+    selection: str = parameter("pivoted", {*SELECTIONS})
+    random_state: RandomState = parameter(0, "random_state")
 
     @documented
     def fit(self, X: Data, y: object = None) -> Self:
@@ -226,29 +214,17 @@ class Nystroem(ClassNamePrefixFeaturesOutMixin, ComponentTransformer):
     ((90, 30), True)
     """
 
-    kernel: str | Callable = "rbf"
+    kernel: str | Callable = parameter("rbf", {*PAIRWISE_KERNEL_FUNCTIONS}, callable)
     _: KW_ONLY
-    gamma: float | None = None
-    coef0: float | None = None
-    degree: float | None = None
-    kernel_params: dict | None = None
-    n_components: int = 100
-    selection: str = "uniform"
-    rank: int | None = None
-    optimal: bool = False
-    random_state: RandomState = 0
-
-    _parameter_constraints: ClassVar[dict] = ComponentTransformer._parameter_constraints | {
-        "kernel": [StrOptions(set(PAIRWISE_KERNEL_FUNCTIONS)), callable],
-        "gamma": [POSITIVE, None],
-        "coef0": [Real, None],
-        "degree": [POSITIVE, None],
-        "kernel_params": [dict, None],
-        "n_components": [COUNT],
-        "selection": [StrOptions(set(SELECTIONS))],
-        "rank": [COUNT, None],
-        "optimal": ["boolean"],
-    }
+    gamma: float | None = parameter(None, POSITIVE)
+    coef0: float | None = parameter(None, Real)
+    degree: float | None = parameter(None, POSITIVE)
+    kernel_params: dict | None = parameter(None, dict)
+    n_components: int = parameter(100, COUNT)
+    selection: str = parameter("uniform", {*SELECTIONS})
+    rank: int | None = parameter(None, COUNT)
+    optimal: bool = parameter(False, "boolean")
+    random_state: RandomState = parameter(0, "random_state")
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

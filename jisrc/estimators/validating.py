@@ -1,21 +1,15 @@
 """What the estimators that tune themselves share: folds, simulated masks and a seed."""
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 
 from jisrc.estimators.base import MaskedEstimator
-from jisrc.estimators.constraints import POSITIVE
 from jisrc.validation.folds import Plan, Progress, plan_search
 from jisrc.validation.masks import Masks, check_fractions
 
 
 class SelfTuning(MaskedEstimator):
-    _parameter_constraints: ClassVar[dict] = MaskedEstimator._parameter_constraints | {
-        "p": [POSITIVE, "array-like"],
-        "cv": ["cv_object"],
-        "random_state": ["random_state"],
-    }
     p: Any
     cv: Any
 

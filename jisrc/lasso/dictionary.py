@@ -12,6 +12,7 @@ import numpy as np
 from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, real_array
 from jisrc.core.compilation import compiled, eagerly, pytree
 from jisrc.core.containers import with_zeros
+from jisrc.core.observed import Observed, observe
 
 _compiled_once = functools.cache(compiled)
 
@@ -37,6 +38,13 @@ class Dictionary:
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def observe(self, samples: Any, mask: Any) -> Observed:
+        """The observed entries of `samples`, which must have the atoms' features."""
+        samples, shape = real_array("samples", samples), self.atoms.shape
+        reason = f"atoms has shape {shape}, and both need the same features in each row"
+        check_shape("samples", samples, [(..., shape[1])], reason)
+        return observe(samples, mask)
 
     def on_device(self, dtype: Any, *companions: Any) -> Array:
         """The atoms as a JAX array of `dtype`, or as near to it as a running trace allows.

@@ -18,7 +18,7 @@ from jisrc.core.arrays import (
 from jisrc.core.compilation import as_floats
 from jisrc.core.derivatives import without_derivative
 from jisrc.core.linalg import product
-from jisrc.core.observed import Observed, observe
+from jisrc.core.observed import Observed
 from jisrc.core.settings import default_settings
 from jisrc.lasso.derivative import run_differentiable
 from jisrc.lasso.dictionary import Dictionary, prepare
@@ -107,7 +107,7 @@ def solve(
     (array([0.9, 0.9, 0. ]), True)
     """
     dictionary = prepare(dictionary)
-    observed = observe_for(dictionary, samples, mask)
+    observed = dictionary.observe(samples, mask)
     check_loss(loss, delta)
     if loss != "squared" and (solver is not None or schedule is not None):
         raise ValueError(f"the loss {loss!r} has its own solver; leave out solver and schedule")
@@ -137,14 +137,6 @@ def choose_solver(solver: Solver | None) -> Solver:
     if solver is not None and not isinstance(solver, Solver):
         raise TypeError(f"solver must be an instance such as jisrc.ADMM(), got {solver!r}")
     return Automatic() if solver is None else solver
-
-
-def observe_for(dictionary: Dictionary, samples: Any, mask: Any) -> Observed:
-    """The observed entries of `samples`, which must have the atoms' features."""
-    samples, shape = real_array("samples", samples), dictionary.atoms.shape
-    reason = f"atoms has shape {shape}, and both need the same features in each row"
-    check_shape("samples", samples, [(..., shape[1])], reason)
-    return observe(samples, mask)
 
 
 def pose(

@@ -15,7 +15,7 @@ from jisrc.kernels.residuals import stratum_residuals
 from jisrc.lasso import parameters
 from jisrc.lasso.dictionary import prepare
 from jisrc.lasso.solution import Solution
-from jisrc.lasso.solve import DEFAULT_TAU, observe_for, solve
+from jisrc.lasso.solve import DEFAULT_TAU, solve
 from jisrc.prediction.labels import read_labels
 
 documented = SharedText(
@@ -107,7 +107,7 @@ def classify(
     """
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
-    observed = observe_for(dictionary, samples, mask)
+    observed = dictionary.observe(samples, mask)
     solution = solve(dictionary, *observed, tau, **options)
     residuals, masses = stratum_residuals(dictionary, classes.strata, observed, solution.codes)
     return Classification(
@@ -158,7 +158,7 @@ def nearest_neighbour(dictionary: Any, labels: Any, samples: Any, mask: Any = No
     """
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
-    observed, (of_atom, sizes) = observe_for(dictionary, samples, mask), classes.strata
+    observed, (of_atom, sizes) = dictionary.observe(samples, mask), classes.strata
     dtype = np.result_type(dictionary.atoms.dtype, observed.values.dtype)
     atoms = dictionary.on_device(dtype, observed)
     find = functools.partial(nearest_atoms, atoms)
@@ -221,5 +221,5 @@ def zero_filled_src(
     b a
     """
     dictionary = prepare(dictionary)
-    zero_filled = observe_for(dictionary, samples, mask).values
+    zero_filled = dictionary.observe(samples, mask).values
     return classify(dictionary, labels, zero_filled, None, tau, **options)

@@ -9,7 +9,6 @@ from jisrc.core.docstrings import SharedText
 from jisrc.core.observed import Observed
 from jisrc.lasso import parameters
 from jisrc.lasso.dictionary import Dictionary, prepare
-from jisrc.lasso.solve import observe_for
 
 # A whole number, which a caller may trace.
 Count = int | Array
@@ -35,7 +34,7 @@ class Inputs(NamedTuple):
 
 def read(atoms: Any, samples: Any, mask: Any) -> Inputs:
     dictionary = prepare(atoms)
-    return Inputs(dictionary, observe_for(dictionary, samples, mask))
+    return Inputs(dictionary, dictionary.observe(samples, mask))
 
 
 documented = SharedText(

@@ -15,7 +15,7 @@ from jisrc.core.descent import Parameters
 from jisrc.core.sharding import current_mesh, over_rows, replicated
 from jisrc.lasso.derivative import as_optimum
 from jisrc.lasso.dictionary import prepare
-from jisrc.lasso.solve import choose_solver, observe_for, on_device, pose, solve
+from jisrc.lasso.solve import choose_solver, on_device, pose, solve
 from jisrc.lasso.solver import Solver
 from jisrc.prediction.labels import read_labels
 from jisrc.tuning import losses
@@ -75,13 +75,13 @@ class Fold:
 
     def __init__(self, fold: Validation, loss: Loss, solver: Solver | None, tau: float) -> None:
         self.dictionary, self.loss = prepare(fold.atoms), loss
-        self.observed = observe_for(self.dictionary, fold.samples, fold.mask)
+        self.observed = self.dictionary.observe(fold.samples, fold.mask)
         values, mask = self.observed
         check_shape("samples", values, [(None, None)], "learning needs one sample in each row")
         self.count = len(values)
         if not values.any():
             raise ValueError("samples has no observed entry other than zero to learn from")
-        hidden = observe_for(self.dictionary, fold.samples, ~mask)
+        hidden = self.dictionary.observe(fold.samples, ~mask)
         if loss is losses.completion and not hidden.mask.any():
             raise ValueError("the completion loss needs known entries that mask hides")
 

@@ -17,15 +17,7 @@ from jisrc.lasso.engine import SteppedEngine
 from jisrc.lasso.problem import Estimate, Problem
 from jisrc.lasso.schedule import Schedule, read_schedule
 from jisrc.lasso.solution import Solution
-from jisrc.lasso.solve import (
-    DEFAULT_TAU,
-    DEFAULT_TOL,
-    choose_solver,
-    observe_for,
-    on_device,
-    pose,
-    present,
-)
+from jisrc.lasso.solve import DEFAULT_TAU, DEFAULT_TOL, choose_solver, on_device, pose, present
 from jisrc.lasso.solver import Solver
 from jisrc.tuning.parameters import documented
 
@@ -82,7 +74,7 @@ def unroll(
     ((8, 40), True)
     """
     dictionary, solver = prepare(dictionary), choose_solver(solver)
-    observed, settings = observe_for(dictionary, samples, mask), read_schedule(schedule)
+    observed, settings = dictionary.observe(samples, mask), read_schedule(schedule)
     problems = pose(dictionary, observed, tau, tol, schedule.steps)
     solver.check(problems)
     engine = solver.unrolled(*dictionary.atoms.shape)

@@ -1,5 +1,7 @@
 """The estimators read containers as the functions do, and keep the names of columns."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import pytest
 from jax.experimental.sparse import BCOO
@@ -9,9 +11,8 @@ from jisrc.estimators.base import RowReader
 from tests.core.containers import FORMS, TIMES, WITH_NAN
 
 
+@dataclass(eq=False, repr=False)
 class Reader(RowReader):
-    _parameter_constraints = {}  # noqa: RUF012
-
     def fit(self, X):
         self.rows_ = self._read(X, fitting=True)
         return self
