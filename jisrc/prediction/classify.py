@@ -108,7 +108,7 @@ def classify(
     dictionary = prepare(dictionary)
     classes = read_labels(labels, dictionary.atoms)
     observed = dictionary.observe(samples, mask)
-    solution = solve(dictionary, *observed, tau, **options)
+    solution = solve(dictionary, observed.values, observed.mask, tau, **options)
     residuals, masses = stratum_residuals(dictionary, classes.strata, observed, solution.codes)
     return Classification(
         classes.lowest(residuals),
