@@ -1,4 +1,4 @@
-"""The estimators around the survey's methods."""
+"""The estimators that code, factorise, separate and cluster."""
 
 import pickle
 
