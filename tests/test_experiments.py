@@ -102,6 +102,7 @@ def test_all_schedules_approach_the_optimum(run):
     assert (excess.last() <= excess.first()).all()
 
 
+@pytest.mark.filterwarnings("ignore:.*enable_iterative_imputer")  # older releases need it
 @pytest.mark.parametrize("name", BENCHMARKS)
 def test_each_benchmark_loads_and_explains_itself(name, monkeypatch, capsys):
     """The peers of the `bench` extra are not called, so they need not be installed."""
