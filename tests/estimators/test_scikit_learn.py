@@ -9,7 +9,7 @@ from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
-from jisrc import estimators, prepare
+from jisrc import estimators
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, SparseCoder
 from tests.reference import make_table
 
@@ -17,11 +17,16 @@ from tests.reference import make_table
 class MatchingCoder(SparseCoder):
     """The checks use data of many widths, so the dictionary is made to match each."""
 
-    def _validate_params(self):
-        pass
+    def _matching(self, features):
+        atoms = np.random.default_rng(0).normal(size=(4, features))
+        return SparseCoder(**self.get_params() | {"dictionary": atoms})
 
-    def _atoms(self, features=None):
-        return prepare(np.random.default_rng(0).normal(size=(4, features or self.n_features_in_)))
+    def _recover(self, rows):
+        return self._matching(rows.mask.shape[1])._recover(rows)
+
+    @property
+    def components_(self):
+        return self._matching(self.n_features_in_).components_
 
 
 @pytest.mark.slow
@@ -39,7 +44,7 @@ class MatchingCoder(SparseCoder):
         estimators.CUR(),
         estimators.TruncatedSVD(),
         estimators.DictionaryLearning(3, max_iter=20, n_nonzero_coefs=2),
-        MatchingCoder(None, n_nonzero_coefs=2),
+        MatchingCoder(((1.0,),), n_nonzero_coefs=2),
     ],
     ids=lambda estimator: type(estimator).__name__,
 )
