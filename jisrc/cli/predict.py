@@ -12,7 +12,7 @@ from jisrc.cli.inputs import Input, load_model, with_names
 from jisrc.cli.session import Session, standard_output
 from jisrc.core.atomic import replacing
 from jisrc.estimators import Explanation
-from jisrc.files.cells import key, number, text
+from jisrc.features.spelling.cells import key, number, text
 from jisrc.files.images.picture import RGB
 from jisrc.files.images.samples import with_channels
 from jisrc.files.results import check_format, write_delimited, write_results

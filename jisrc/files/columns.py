@@ -13,7 +13,7 @@ import pandas as pd
 from jisrc.features.column import Cells, Column
 from jisrc.features.kinds import identifier as identifier_kind
 from jisrc.features.schema import kind_of
-from jisrc.files.cells import key, looks_numeric, number, text
+from jisrc.features.spelling.cells import key, looks_numeric, number, text
 from jisrc.files.source import MOST_FEATURES, Layout, Tell
 from jisrc.files.table import Table
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 import pandas as pd
 
-from jisrc.files.cells import spell
+from jisrc.features.spelling.cells import spell
 from jisrc.files.grids import HEAD, Grid, Row, changes
 from jisrc.files.table import Clues, unreadable
 

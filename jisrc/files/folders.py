@@ -12,7 +12,7 @@ import numpy as np
 from PIL import Image
 
 from jisrc.core.atomic import replacing
-from jisrc.files.cells import text
+from jisrc.features.spelling.cells import text
 from jisrc.files.images.formats import open_image, read_pictures, write_new
 from jisrc.files.images.picture import CMYK, RGB, Outline
 from jisrc.files.images.samples import as_sample, filled_from, masked_pages, shown_like

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jisrc.files.cells import has_decimal_commas, key, looks_numeric, number, text
+from jisrc.features.spelling.cells import has_decimal_commas, key, looks_numeric, number, text
 from jisrc.files.table import Chunk, Clues, Table, numbered
 
 # The separator, the header and the decimal mark are judged from this many rows at the top.

@@ -12,7 +12,7 @@ from urllib.parse import unquote
 from lxml import etree
 from xlsxwriter.utility import xl_cell_to_rowcol, xl_rowcol_to_cell
 
-from jisrc.files.cells import counted
+from jisrc.features.spelling.cells import counted
 from jisrc.files.table import unreadable
 
 FORMULA_TAG = re.compile(rb"[<:]f[\s/>]")

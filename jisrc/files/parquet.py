@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from jisrc.files.cells import spell, text
+from jisrc.features.spelling.cells import spell, text
 from jisrc.files.table import Chunk, Table, unreadable, within_range
 
 

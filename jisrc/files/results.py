@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from jisrc.core.atomic import replacing
-from jisrc.files.cells import number
+from jisrc.features.spelling.cells import number
 from jisrc.files.workbooks import write_workbook
 
 FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".parquet", "")

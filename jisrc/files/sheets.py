@@ -11,7 +11,7 @@ from typing import IO, Any
 from lxml import etree
 from openpyxl.worksheet.cell_range import CellRange
 
-from jisrc.files.cells import counted
+from jisrc.features.spelling.cells import counted
 from jisrc.files.formulas import drop_stale_results
 from jisrc.files.packages import Package, cell_name, numbered
 

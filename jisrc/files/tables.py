@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jisrc.core.atomic import replacing
-from jisrc.files.cells import has_dates, looks_numeric, number, spell, text
+from jisrc.features.spelling.cells import has_dates, looks_numeric, number, spell, text
 from jisrc.files.columns import ENDS, Choices, listed, matching_roles, training_roles
 from jisrc.files.delimited import Delimited
 from jisrc.files.grids import Grid

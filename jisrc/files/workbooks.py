@@ -12,7 +12,7 @@ from typing import Any, BinaryIO
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from jisrc.files.cells import counted, key
+from jisrc.features.spelling.cells import counted, key
 from jisrc.files.grids import Grid, Row, changes
 from jisrc.files.table import Clues, check_bytes, unreadable
 

@@ -1,0 +1,1 @@
+"""How the cells of a table spell holes, numbers, dates and durations."""
