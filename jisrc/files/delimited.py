@@ -1,16 +1,18 @@
 """Tables in UTF-8 text files, such as CSV and TSV."""
 
+import collections
 import csv
+import math
 import re
 import statistics
 from collections.abc import Iterable, Iterator
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pandas as pd
 
-from jisrc.features.spelling.cells import spell
+from jisrc.features.spelling.cells import number, text
 from jisrc.files.grids import HEAD, Grid, Row, changes
 from jisrc.files.table import Clues, unreadable
 
@@ -72,31 +74,56 @@ class Delimited(Grid):
             recorded(), delimiter=self.separator, skipinitialspace=True, strict=True
         )
         try:
-            for number, cells in enumerate(reader, 1):
-                yield Row(number, cells, source[-1][1], "".join(line for line, _ in source))
+            for place, cells in enumerate(reader, 1):
+                yield Row(place, cells, source[-1][1], "".join(line for line, _ in source))
                 source.clear()
         except csv.Error as error:
             cause = f"{error}; check the quotes from line {reader.line_num - len(source) + 1}"
             raise unreadable(self.path, "a table", cause) from None
 
     def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
-        rows, written = self.rows(), 0
-        for number, values in changes(patches):
-            file.writelines(row.source.encode() for row in islice(rows, number - written - 1))
-            file.write(self.patched(next(rows).source, values).encode())
-            written = number
+        rows, written, quoted = self.rows(), 0, self.quoted_columns()
+        for place, values in changes(patches):
+            file.writelines(row.source.encode() for row in islice(rows, place - written - 1))
+            file.write(self.patched(next(rows).source, values, quoted).encode())
+            written = place
         file.writelines(row.source.encode() for row in rows)
 
-    def patched(self, source: str, values: dict[int, float]) -> str:
+    def spans(self, source: str) -> Iterator[tuple[int, int]]:
+        """Yield where each cell starts and ends in a row's text, as the csv module cuts it."""
+        mark = re.escape(self.separator)
+        pattern = rf'(?:^\ufeff)? *("(?:[^"]++|"")*+"|[^{mark}\r\n]*){mark}?'
+        return (cell.span(1) for cell in re.finditer(pattern, source))
+
+    def needs_quotes(self, cell: str) -> bool:
+        return cell != cell.strip(" ") or any(mark in cell for mark in f'{self.separator}"\r\n')
+
+    def quoted_columns(self) -> set[int]:
+        """The columns in which most values have quotes that they do not need.
+
+        Holes have no vote, since R quotes its strings and writes NA bare.
+        """
+        votes, unseen = collections.Counter[int](), set(range(len(self.names)))
+        for count, row in enumerate(self.data_rows()):
+            if count >= HEAD and not unseen:
+                break
+            judged = range(len(row.cells)) if count < HEAD else unseen
+            if voters := [at for at in judged if self.has_vote(row.cells[at])]:
+                starts = [start for start, _ in self.spans(row.source)]
+                votes.update({at: 1 if row.source[starts[at]] == '"' else -1 for at in voters})
+                unseen.difference_update(voters)
+        return {column for column, balance in votes.items() if balance > 0}
+
+    def has_vote(self, cell: str) -> bool:
+        return not self.needs_quotes(cell) and not math.isnan(number(cell) or 0)
+
+    def patched(self, source: str, values: dict[int, Any], quoted: set[int]) -> str:
         """Put the values into a row's own text, so that its other cells keep quotes and spaces."""
-        mark, columns = re.escape(self.separator), count()
-        # This matches one cell as the csv module cuts it, with what comes before and after it.
-        pattern = rf'(?P<before>(^\ufeff)? *)("(?:[^"]++|"")*+"|[^{mark}\r\n]*)(?P<after>{mark}?)'
-
-        def replace(cell: re.Match[str]) -> str:
-            if (column := next(columns)) not in values:
-                return cell[0]
-            new = spell(values[column], self.comma)
-            return cell["before"] + (f'"{new}"' if self.separator in new else new) + cell["after"]
-
-        return re.sub(pattern, replace, source, count=max(values) + 1)
+        spans, parts, end = list(islice(self.spans(source), max(values) + 1)), [], 0
+        for column, value in sorted(values.items()):
+            new = value if isinstance(value, str) else text(value)
+            if column in quoted or self.needs_quotes(new):
+                new = '"' + new.replace('"', '""') + '"'
+            parts += [source[end : spans[column][0]], new]
+            end = spans[column][1]
+        return "".join([*parts, source[end:]])

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jisrc.features.spelling.cells import has_decimal_commas, key, looks_numeric, number, text
-from jisrc.files.table import Chunk, Clues, Table, numbered
+from jisrc.features.spelling.cells import key, looks_numeric, number, text
+from jisrc.files.table import Chunk, Clues, Table, native, numbered
 
-# The separator, the header and the decimal mark are judged from this many rows at the top.
+# The separator and the header are judged from this many rows at the top.
 HEAD = 100
 TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe):?")
 
@@ -39,7 +39,7 @@ class Grid(Table):
         raise NotImplementedError
 
     def find_header(self, clues: Clues) -> bool:
-        """Set `names`, `named`, `first` and `comma`, and return whether the table has numbers."""
+        """Set `names`, `named` and `first`, and return whether the table has numbers."""
         head = list(itertools.islice((row for row in self.rows() if not row.blank), HEAD))
         if not head:
             return False
@@ -53,7 +53,6 @@ class Grid(Table):
                 break
             self.names.pop()
         body = list(itertools.chain(*rows[self.named :]))
-        self.comma = has_decimal_commas(body)
         return any(map(looks_numeric, body))
 
     def data_rows(self) -> Iterator[Row]:
@@ -144,10 +143,10 @@ def numbers_columns(values: np.ndarray) -> bool:
     return bool(apart or (counting and (len(first) > 5 or (rest % 1 > 0).any())))
 
 
-def changes(patches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, dict[int, float]]]:
+def changes(patches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, dict[int, Any]]]:
     """Yield the number of each row that has new values, and those values by column position."""
     for patch in patches:
-        columns = patch.columns.tolist()
-        for row, new in zip(patch.index, patch.to_numpy(), strict=True):
-            if len(places := np.flatnonzero(~np.isnan(new))):
-                yield row, {columns[place]: float(new[place]) for place in places}
+        columns, cells = patch.columns.tolist(), patch.to_numpy()
+        for row, new, given in zip(patch.index, cells, pd.notna(cells), strict=True):
+            if len(places := np.flatnonzero(given)):
+                yield row, {columns[place]: native(new[place]) for place in places}

@@ -1,18 +1,20 @@
 """Parquet files."""
 
+import base64
+import collections
 import itertools
 from collections.abc import Iterable, Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import compute, parquet
 
-from jisrc.features.spelling.cells import spell, text
-from jisrc.files.table import Chunk, Table, unreadable, within_range
+from jisrc.features.spelling.cells import text
+from jisrc.files.table import Chunk, Table, native, unreadable, within_range
 
 
 class Parquet(Table):
@@ -31,10 +33,6 @@ class Parquet(Table):
             self.metadata = parquet.read_metadata(path)
         except pa.ArrowInvalid as error:
             raise unreadable(path, "Parquet", error) from None
-        # A column with no value at all has the null type, which could take no filled-in number.
-        for place, field in enumerate(self.schema):
-            if pa.types.is_null(field.type):
-                self.schema = self.schema.set(place, field.with_type(pa.float64()))
         self.names = list(map(text, self.schema.names))
         self.index, self.counter = list[int](), range(0)
         for level in (self.schema.pandas_metadata or {}).get("index_columns", []):
@@ -64,43 +62,81 @@ class Parquet(Table):
 
     def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
         """Every column keeps its type, so a value in a column of integers is rounded."""
-        patches, schema = iter(patches), self.schema
+        patches, own = iter(patches), self.schema
         first = next(patches)
-        for place in first.columns:
-            # Each filled-in value may be a new category, so codes of 8 or 16 bits could run out.
-            if pa.types.is_dictionary(kind := schema[place].type) and kind.bit_width < 32:
-                wider = pa.dictionary(pa.int32(), kind.value_type, kind.ordered)
-                schema = schema.set(place, schema[place].with_type(wider))
+        for place, new in first.items():
+            # A column with no value at all has the null type, which could take no filled-in value.
+            if pa.types.is_null(own[place].type):
+                kind = pa.array(new.dropna().tolist() or [0.5]).type
+                own = own.set(place, own[place].with_type(kind))
+        # A filled-in value may be a new category, so codes of 8 or 16 bits could run out. The
+        # file's data do not depend on that width, which its stored schema states at the end.
+        wide = pa.schema(map(with_wide_codes, own), own.metadata)
+        levels = collections.defaultdict[int, set](set)
         codec = self.metadata.row_group(0).column(0).compression
         codec = codec if codec in ("BROTLI", "GZIP", "LZ4", "SNAPPY", "ZSTD") else "NONE"
-        with parquet.ParquetWriter(file, schema, compression=codec) as writer:
+        with parquet.ParquetWriter(file, wide, compression=codec, store_schema=False) as writer:
             for batch, patch in zip(self.batches(), itertools.chain([first], patches), strict=True):
-                arrays = batch.cast(schema).columns
+                arrays = batch.cast(wide).columns
                 for place, new in patch.dropna(axis="columns", how="all").items():
-                    arrays[place] = patched(arrays[place], new.to_numpy())
-                writer.write_batch(pa.record_batch(arrays, schema))
+                    arrays[place] = patched(arrays[place], new)
+                    if own[place].type != wide[place].type:
+                        levels[place].update(arrays[place].dictionary.to_pylist())
+                writer.write_batch(pa.record_batch(arrays, wide))
+            for place, found in levels.items():
+                if len(found) > np.iinfo(own[place].type.index_type.to_pandas_dtype()).max:
+                    own = own.set(place, wide[place])
+            stored = {b"ARROW:schema": base64.b64encode(own.serialize())}
+            writer.add_key_value_metadata((own.metadata or {}) | stored)
 
 
-def patched(array: pa.Array, new: np.ndarray) -> pa.Array:
-    """A copy of the array that has the values of `new` wherever those are not NaN."""
+def with_wide_codes(field: pa.Field) -> pa.Field:
+    if pa.types.is_dictionary(kind := field.type) and kind.bit_width < 32:
+        return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
+    return field
+
+
+def patched(array: pa.Array, new: pd.Series) -> pa.Array:
+    """A copy of the array that has the values of `new` wherever those are not missing."""
     if pa.types.is_dictionary(array.type):
         values = patched(array.dictionary_decode(), new)
         known = pa.concat_arrays([array.dictionary, values.drop_null()]).unique()
         codes = compute.index_in(values, known).cast(array.type.index_type)
         return pa.DictionaryArray.from_arrays(codes, known, ordered=array.type.ordered)
-    return compute.if_else(np.isnan(new), array, as_type(np.nan_to_num(new), array.type))
+    given, places = new.notna().to_numpy(), np.arange(len(array))
+    places[given] = len(array) + np.arange(given.sum())
+    both = pa.concat_arrays([array, as_type(new.to_numpy()[given], array.type)])
+    # Arrow cannot pick from its views of strings.
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        return pa.array(both.to_numpy(zero_copy_only=False)[places], array.type)
+    return both.take(places)
 
 
 def as_type(values: np.ndarray, kind: pa.DataType) -> pa.Array:
     """The nearest values that the type can hold."""
+    if pa.types.is_floating(kind) or (pa.types.is_integer(kind) and values.dtype.kind == "f"):
+        return pa.array(within_range(values.astype(float), np.dtype(kind.to_pandas_dtype())))
+    try:
+        return pa.array([nearest(native(value), kind) for value in values], kind)
+    except (pa.ArrowException, TypeError) as error:
+        raise ValueError(f"a Parquet column of type {kind} cannot take a fill: {error}") from None
+
+
+def nearest(value: Any, kind: pa.DataType) -> Any:
+    """The value, rounded and converted so that Arrow accepts it for the type."""
     if pa.types.is_boolean(kind):
-        return pa.array(values > 0.5)
-    if pa.types.is_integer(kind) or pa.types.is_floating(kind):
-        return pa.array(within_range(values, np.dtype(kind.to_pandas_dtype())))
-    if pa.types.is_decimal(kind):
+        return value > 0.5
+    if pa.types.is_integer(kind):
+        # A float could not hold every digit of a 64-bit integer.
+        limits = np.iinfo(kind.to_pandas_dtype())
+        return min(max(round(value), limits.min), limits.max)
+    if pa.types.is_decimal(kind) and not isinstance(value, Decimal):
         most = 10**kind.precision - 1
-        units = (min(max(round(value * 10.0**kind.scale), -most), most) for value in values)
-        return pa.array([Decimal(f"{count}e{-kind.scale}") for count in units], kind)
-    if pa.types.is_string(kind) or pa.types.is_large_string(kind):
-        return pa.array([spell(value, False) for value in values], kind)
-    raise ValueError(f"a Parquet column of type {kind} cannot take filled-in numbers")
+        return Decimal(f"{min(max(round(value * 10**kind.scale), -most), most)}e{-kind.scale}")
+    if isinstance(value, pd.Timestamp) and pa.types.is_date(kind):
+        return value.round("D").date()
+    if isinstance(value, pd.Timestamp | pd.Timedelta):
+        return value.as_unit(kind.unit)
+    if isinstance(value, int | float) and not pa.types.is_temporal(kind):
+        return text(value)
+    return value

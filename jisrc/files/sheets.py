@@ -1,8 +1,9 @@
-"""Write numbers into one sheet of an .xlsx file, and copy all else.
+"""Write values into one sheet of an .xlsx file, and copy all else.
 
 A workbook that is loaded and saved loses its charts and its formulas' values, so the XML is edited.
 """
 
+import re
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -13,20 +14,23 @@ from openpyxl.worksheet.cell_range import CellRange
 
 from jisrc.features.spelling.cells import counted
 from jisrc.files.formulas import drop_stale_results
+from jisrc.files.number_formats import NumberFormats
 from jisrc.files.packages import Package, cell_name, numbered
 
-Changes = Iterable[tuple[int, dict[int, float]]]
+Changes = Iterable[tuple[int, dict[int, Any]]]
 # The schema puts the settings for calculation after these parts of a workbook.
 BEFORE_SETTINGS = ["{*}sheets", "{*}functionGroups", "{*}externalReferences", "{*}definedNames"]
+# This matches a character that XML cannot hold, and the start of text that looks like its escape.
+NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
-def write_numbers(path: Path, title: str, changes: Changes, file: IO[bytes]) -> None:
-    """Copy the workbook to `file`, with new numbers in the sheet `title`.
+def write_cells(path: Path, title: str, changes: Changes, file: IO[bytes]) -> None:
+    """Copy the workbook to `file`, with new values in the sheet `title`.
 
     `changes` has row numbers from 1, each with that row's new values by column position from 0.
     """
     package = Package(path)
-    filled = fill_sheet(package.edit(package.sheets[title]), changes, path)
+    filled = fill_sheet(package, title, changes)
     if stale := drop_stale_results(package, title, filled):
         warnings.warn(
             f"The filled cells affect {counted('formula', stale)}, which will have no value "
@@ -41,11 +45,12 @@ def write_numbers(path: Path, title: str, changes: Changes, file: IO[bytes]) -> 
     package.save(file)
 
 
-def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]]:
+def fill_sheet(package: Package, title: str, changes: Changes) -> list[tuple[int, int]]:
     """Write the values into a sheet's XML, and return each written cell's row and column from 1.
 
     A new cell takes the style of its row or else of its column. A formula is never overwritten.
     """
+    path, sheet = package.path, package.edit(package.sheets[title])
     data = sheet.find("{*}sheetData")
     prefix, rows = data.tag.removesuffix("sheetData"), numbered(data)
     blocks = [CellRange(block.get("ref")) for block in sheet.iterfind(".//{*}mergeCell")]
@@ -57,7 +62,7 @@ def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]
         for group in sheet.iterfind("{*}cols/{*}col[@style]")
         for column in range(int(group.get("min")), int(group.get("max")) + 1)
     }
-    filled = []
+    filled, formats = [], NumberFormats(package, rows.values())
     for number, values in changes:
         row = rows.setdefault(number, etree.Element(f"{prefix}row", r=str(number)))
         cells = numbered(row)
@@ -69,8 +74,8 @@ def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]
                 formulas.append(name)
                 continue
             style = row.get("s", styles.get(column)) if old is None else old.get("s")
-            cells[column] = etree.Element(f"{prefix}c", r=name, s=style or "0")
-            etree.SubElement(cells[column], f"{prefix}v").text = repr(value)
+            cells[column] = new_cell(prefix, name, formats.stored(value))
+            cells[column].set("s", formats.style(style or "0", column, value))
             filled.append((number, column))
         row[:] = [cells[column] for column in sorted(cells)]
         row.attrib.pop("spans", None)
@@ -79,3 +84,18 @@ def fill_sheet(sheet: Any, changes: Changes, path: Path) -> list[tuple[int, int]
         holes = counted("hole", formulas)
         warnings.warn(f"A formula stands in {holes}, which will not be filled.", stacklevel=1)
     return filled
+
+
+def new_cell(prefix: str, name: str, value: str | float) -> Any:
+    """The XML of a cell. Text goes into the cell itself, where it is never taken for a formula."""
+    cell = etree.Element(f"{prefix}c", r=name)
+    if isinstance(value, str):
+        cell.set("t", "inlineStr")
+        content = etree.SubElement(etree.SubElement(cell, f"{prefix}is"), f"{prefix}t")
+        content.text = NEEDS_ESCAPE.sub(lambda found: f"_x{ord(found[0]):04X}_", value)
+        content.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+        return cell
+    if isinstance(value, bool):
+        cell.set("t", "b")
+    etree.SubElement(cell, f"{prefix}v").text = repr(int(value) if cell.get("t") else value)
+    return cell

@@ -1,11 +1,14 @@
 """The interface that the reader of each table format implements."""
 
+import gzip
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
+
+from jisrc.core.atomic import replacing
 
 # A file that must be read whole, such as a workbook, may unpack to at most this many bytes.
 MOST_BYTES = 2**29
@@ -19,12 +22,14 @@ class Clues(NamedTuple):
         widths: The numbers of columns that a model trained without a header accepts.
         header: Whether it has a header, or None if the reader is to judge that.
         sheet: The title of the sheet that holds it, or None if the reader is to choose.
+        encoding: The encoding of a text file, or None if it is to be detected.
     """
 
     names: Sequence[str] = ()
     widths: Sequence[int] = ()
     header: bool | None = None
     sheet: str | None = None
+    encoding: str | None = None
 
 
 class Chunk(NamedTuple):
@@ -44,8 +49,11 @@ class Table:
         names: The header's cells, or "1", "2" and so on if it is not `named`.
         label: The column that the format itself sets apart for labels, if any.
         index: The positions of the columns that the format itself sets apart to name the rows.
-        comma: Whether numbers in text have a decimal comma.
+        separator: The mark between the cells of a text file, and empty for any other format.
+        encoding: The encoding of a text file.
         only_features: Whether every column is a feature, so that a blank row is a sample too.
+        keeps_last_blanks: Whether the blank rows that end such a table are always samples.
+        skipped: How many rows of empty cells the last full pass over `chunks` left out.
         outputs: The extensions that `rewrite` can write.
     """
 
@@ -54,8 +62,11 @@ class Table:
     named: bool = True
     label: str | None = None
     index: Sequence[int] = ()
-    comma: bool = False
+    separator: str = ""
+    encoding: str = "utf-8"
     only_features: bool = False
+    keeps_last_blanks: bool = False
+    skipped: int = 0
     outputs: tuple[str, ...]
 
     @property
@@ -75,14 +86,38 @@ class Table:
         """Write a copy of the table with new values in some cells, and all else as it was.
 
         There is one patch for each chunk. It has the chunk's index and some of its columns, and
-        holds NaN wherever a cell is to stay as it is.
+        holds NaN or None wherever a cell is to stay as it is. A new value is a string, a number, a
+        boolean, a time of day, a `Timedelta`, a `Timestamp` with no zone, which is in UTC if its
+        column has one, or any value that `chunks` gave for another cell of its column.
         """
         raise NotImplementedError
+
+    def check_output(self, out: Path) -> None:
+        """Refuse a name whose extension is not that of the table's own format."""
+        if not out.name.lower().endswith(self.outputs):
+            raise ValueError(
+                f"--out keeps the layout of {self.path}, so it must end in {self.outputs[-1]}"
+            )
+
+    def save(self, out: Path, patches: Iterable[pd.DataFrame]) -> None:
+        """Write the table with its patches to `out`, compressed if that name ends in .gz."""
+        self.check_output(out)
+        with replacing(out) as file:
+            if out.suffix.lower() != ".gz":
+                return self.rewrite(file, patches)
+            # With no name and no time in its header, the same table gives the same bytes.
+            with gzip.GzipFile("", "wb", compresslevel=6, fileobj=file, mtime=0) as packed:
+                self.rewrite(cast(BinaryIO, packed), patches)
 
 
 def numbered(count: int) -> list[str]:
     """The names "1", "2" and so on, for columns or rows that have none."""
     return [str(place + 1) for place in range(count)]
+
+
+def native(value: Any) -> Any:
+    """Python's own number or boolean for one of NumPy's, and any other value as it is."""
+    return value.item() if isinstance(value, np.number | np.bool_) else value
 
 
 def within_range(values: np.ndarray, kind: np.dtype) -> np.ndarray:

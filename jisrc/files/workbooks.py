@@ -104,12 +104,16 @@ class Workbook(Grid):
 
     def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
         """An .xlsx file is edited, and the values of an .xls file go into a new .xlsx file."""
-        from jisrc.files.sheets import write_numbers  # slow to import, and only writing needs it
+        from jisrc.files.sheets import write_cells  # slow to import, and only writing needs it
 
+        new = (
+            (row, {column: as_cell(value) for column, value in values.items()})
+            for row, values in changes(patches)
+        )
         if self.zipped:
-            return write_numbers(self.path, self.sheet, changes(patches), file)
+            return write_cells(self.path, self.sheet, new, file)
         sheets = {name: self.read(name) for name in self.book.sheet_names}
-        for row, values in changes(patches):
+        for row, values in new:
             for column, value in values.items():
                 sheets[self.sheet][row - 1][column] = value
         write_workbook(file, sheets, self.hidden)
@@ -118,6 +122,14 @@ class Workbook(Grid):
             "holes were filled. To keep them, save it as .xlsx first.",
             stacklevel=1,
         )
+
+
+def as_cell(value: Any) -> Any:
+    """A value in the type that calamine reads it as, which is a date for a time at midnight."""
+    if isinstance(value, pd.Timestamp):
+        moment = value.round("ms").to_pydatetime()
+        return moment.date() if moment.time() == datetime.time() else moment
+    return value.round("ms").to_pytimedelta() if isinstance(value, pd.Timedelta) else value
 
 
 def unpacked_size(path: Path) -> int:

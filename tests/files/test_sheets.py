@@ -12,7 +12,7 @@ import pytest
 import xlsxwriter
 
 from jisrc.files.columns import Choices
-from jisrc.files.sheets import write_numbers
+from jisrc.files.sheets import write_cells
 from jisrc.files.tables import TableSource
 from jisrc.files.workbooks import write_workbook
 
@@ -46,7 +46,7 @@ def edit(path, changes, rename=str):
 
 
 def filled(path, changes, title="data & more"):
-    write_numbers(path, title, changes.items(), file := io.BytesIO())
+    write_cells(path, title, changes.items(), file := io.BytesIO())
     return file
 
 
