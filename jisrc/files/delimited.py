@@ -1,10 +1,9 @@
-"""Tables in UTF-8 text files, such as CSV and TSV."""
+"""Tables in text files, such as CSV and TSV."""
 
 import collections
 import csv
 import math
 import re
-import statistics
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -13,58 +12,33 @@ from typing import Any, BinaryIO
 import pandas as pd
 
 from jisrc.features.spelling.cells import number, text
+from jisrc.files.decoding import LONGEST_LINE, encoding_of, read_lines
 from jisrc.files.grids import HEAD, Grid, Row, changes
+from jisrc.files.separators import DECLARATION, choose_separator
 from jisrc.files.table import Clues, unreadable
-
-# The earlier mark wins a tie. The comma comes last, since it may be a decimal mark.
-SEPARATORS = "\t;|,"
-LONGEST_LINE = 2**24
-
-
-def choose_separator(lines: list[str]) -> str:
-    """The mark that occurs equally often in the most lines, or a space if no other mark does."""
-
-    def agreement(mark: str) -> int:
-        counts = [line.count(mark) for line in lines]
-        usual = statistics.median_high(counts[len(counts) // 2 :])
-        return counts.count(usual) if usual else 0
-
-    best = max(SEPARATORS, key=agreement)
-    return best if agreement(best) else " " if agreement(" ") else ","
 
 
 class Delimited(Grid):
     """A text file, which is streamed from the disk each time that its rows are needed."""
 
     def __init__(self, path: Path, clues: Clues) -> None:
-        self.path, self.outputs = path, (".csv", ".tsv", ".txt", path.suffix.lower())
-        lines = list(islice((line for line, _ in self.lines() if line.strip()), HEAD))
-        if not lines:
+        self.path, self.encoding = path, encoding_of(path, clues.encoding)
+        own = Path(path.name.lower().removesuffix(".gz")).suffix
+        plain = (".csv", ".tsv", ".txt", own)
+        self.outputs = (*(f"{extension}.gz" for extension in plain), *plain)
+        filled = (line for line, _ in read_lines(path, self.encoding) if line.strip())
+        if not (lines := list(islice(filled, HEAD))):
             raise ValueError(f"{path} is empty")
-        self.separator = choose_separator([re.sub('"[^"]*"', "", line) for line in lines])
-        if all(row.blank for row in self.rows()):
+        self.separator = choose_separator(lines, spaces_likely=own not in (".csv", ".tsv"))
+        if not self.find_header(clues):
             raise ValueError(f"{path} has only empty cells")
-        self.find_header(clues)
-
-    def lines(self) -> Iterator[tuple[str, float]]:
-        """Yield each line with its ending, and the fraction of the file that has been read."""
-        done, size = 0, max(self.path.stat().st_size, 1)
-        with self.path.open(encoding="utf-8", newline="") as file:
-            try:
-                while line := file.readline(LONGEST_LINE):
-                    if len(line) == LONGEST_LINE:
-                        raise ValueError(f"{self.path} has a line over the limit of 16 MB")
-                    done += len(line)
-                    yield line, done / size
-            except UnicodeDecodeError:
-                raise ValueError(f"{self.path} is not UTF-8 text; save it as 'CSV UTF-8'") from None
 
     def rows(self) -> Iterator[Row]:
         # The csv module does not tell which lines made a row, so they are noted as it takes them.
         source: list[tuple[str, float]] = []
 
         def recorded() -> Iterator[str]:
-            for line, done in self.lines():
+            for line, done in read_lines(self.path, self.encoding):
                 source.append((line, done))
                 # A later line of the same row lies within quotes, where spaces count.
                 yield line if len(source) > 1 else line.removeprefix("\ufeff").strip(" ")
@@ -75,7 +49,10 @@ class Delimited(Grid):
         )
         try:
             for place, cells in enumerate(reader, 1):
-                yield Row(place, cells, source[-1][1], "".join(line for line, _ in source))
+                lines = "".join(line for line, _ in source)
+                # An empty line is one empty cell, and a line that names the separator has none.
+                cells = [] if place == 1 and DECLARATION.fullmatch(lines) else cells or [""]
+                yield Row(place, cells, source[-1][1], lines)
                 source.clear()
         except csv.Error as error:
             cause = f"{error}; check the quotes from line {reader.line_num - len(source) + 1}"
@@ -84,10 +61,19 @@ class Delimited(Grid):
     def rewrite(self, file: BinaryIO, patches: Iterable[pd.DataFrame]) -> None:
         rows, written, quoted = self.rows(), 0, self.quoted_columns()
         for place, values in changes(patches):
-            file.writelines(row.source.encode() for row in islice(rows, place - written - 1))
-            file.write(self.patched(next(rows).source, values, quoted).encode())
-            written = place
-        file.writelines(row.source.encode() for row in rows)
+            file.writelines(map(self.encoded, islice(rows, place - written - 1)))
+            row, written = next(rows), place
+            file.write(self.encoded(row._replace(source=self.patched(row.source, values, quoted))))
+        file.writelines(map(self.encoded, rows))
+
+    def encoded(self, row: Row) -> bytes:
+        try:
+            return row.source.encode(self.encoding)
+        except UnicodeEncodeError as error:
+            raise ValueError(
+                f"{self.path}, row {row.number}: a fill has {row.source[error.start]!r}, which the "
+                f"file's encoding, {self.encoding}, cannot hold; save the file as 'CSV UTF-8'"
+            ) from None
 
     def spans(self, source: str) -> Iterator[tuple[int, int]]:
         """Yield where each cell starts and ends in a row's text, as the csv module cuts it."""

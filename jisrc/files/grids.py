@@ -9,11 +9,14 @@ import numpy as np
 import pandas as pd
 
 from jisrc.features.spelling.cells import key, looks_numeric, number, text
+from jisrc.files.headers import locate, short_header
 from jisrc.files.table import Chunk, Clues, Table, native, numbered
 
 # The separator and the header are judged from this many rows at the top.
 HEAD = 100
 TOTAL = re.compile(r"((grand |sub)?totals?|sum|summe):?")
+# This matches what a row of totals may have in a column of text.
+FILLER = re.compile(r"all|\W+")
 
 
 class Row(NamedTuple):
@@ -39,108 +42,78 @@ class Grid(Table):
         raise NotImplementedError
 
     def find_header(self, clues: Clues) -> bool:
-        """Set `names`, `named` and `first`, and return whether the table has numbers."""
+        """Set `names`, `named`, `first` and `index`, and return whether any cell has a value."""
         head = list(itertools.islice((row for row in self.rows() if not row.blank), HEAD))
         if not head:
             return False
-        start, self.named = locate(head, clues)
-        self.first = head[start].number + self.named
-        rows = [row.cells for row in head[start:]]
+        rows = [row.cells for row in head]
+        short = None if clues.header is False else short_header(rows)
+        if short is not None and head[short + 1].number == head[short].number + 1:
+            start, self.named, self.index = short, True, [0]
+            rows[start] = ["", *rows[start]]
+        else:
+            start, self.named = locate(rows, clues)
+        self.first, rows = head[start].number + self.named, rows[start:]
+        if self.separator and start == 0 and not self.named:
+            self.first = 1  # A text file has no margin, so its first samples may be blank.
         self.names = list(map(text, rows[0])) if self.named else numbered(len(rows[0]))
         # A separator at the end of each row adds no column, unless a model has that many.
         while len(self.names) > 1 and len(self.names) not in clues.widths:
             if any(text(cell) for cells in rows for cell in cells[len(self.names) - 1 :][:1]):
                 break
             self.names.pop()
-        body = list(itertools.chain(*rows[self.named :]))
-        return any(map(looks_numeric, body))
+        return True
 
     def data_rows(self) -> Iterator[Row]:
-        """The rows below the header.
+        """The rows below the header. A full pass sets `skipped`.
 
-        A blank row counts only if all columns are features and a row with values follows it.
+        A row of empty cells is a sample only if all columns are features. Spreadsheets leave such
+        rows at the end, so there it also takes `keeps_last_blanks`, or another among the data.
         """
-        waiting: list[Row] = []
+        waiting, skipped, keeps_last = list[Row](), 0, self.keeps_last_blanks
         for row in itertools.islice(self.rows(), self.first - 1, None):
             if not row.blank:
+                keeps_last = keeps_last or bool(waiting)
                 yield from [*waiting, row]
                 waiting.clear()
-            elif self.only_features and len(row.cells) >= len(self.names):
+            elif len(row.cells) >= len(self.names) and self.only_features:
                 waiting.append(row)
+            elif len(row.cells) >= len(self.names):
+                skipped += 1
+        yield from waiting if keeps_last else ()
+        self.skipped = skipped + (0 if keeps_last else len(waiting))
+
+    def checked_rows(self) -> Iterator[Row]:
+        """Refuses a row of the wrong length, and a last row that alone is headed like a total."""
+        width, totals, last = len(self.names), list[Row](), None
+        for row in self.data_rows():
+            if (count := len(row.cells)) < width or any(map(text, row.cells[width:])):
+                where = f"{self.path}, row {row.number}: it has {count} cells"
+                if self.named and row.number == self.first:
+                    raise ValueError(f"{where}, but the header above it has {width} names")
+                raise ValueError(f"{where}, but the table has {width} columns")
+            if heading := next(filter(None, map(key, row.cells)), ""):
+                last = row
+            if len(totals) < 2 and TOTAL.fullmatch(heading):
+                totals.append(row)
+            yield row
+        if len(totals) == 1 and totals[0] is last and could_be_totals(last.cells):
+            where = f"{self.path}, row {last.number}"
+            raise ValueError(f"{where}: it looks like a row of totals; remove it")
 
     def chunks(self) -> Iterator[Chunk]:
-        """Refuses a row of the wrong length, and a last row that alone is headed like a total."""
-        data, width, totals = self.data_rows(), len(self.names), list[int]()
+        data, width = self.checked_rows(), len(self.names)
         while rows := list(itertools.islice(data, self.chunk_rows)):
-            for row in rows:
-                where, heading = f"{self.path}, row {row.number}", filter(None, map(key, row.cells))
-                if (count := len(row.cells)) < width or any(map(text, row.cells[width:])):
-                    raise ValueError(
-                        f"{where}: it has {count} cells, but the table has {width} columns"
-                    )
-                if len(totals) < 2 and TOTAL.fullmatch(next(heading, "")):
-                    totals.append(row.number)
-            if totals == [rows[-1].number] and len(rows) < self.chunk_rows:
-                raise ValueError(f"{where}: it looks like a row of totals; remove it")
             cells = np.array([row.cells[:width] for row in rows], object)
             numbers = [row.number for row in rows]
             yield Chunk(pd.DataFrame(cells, numbers, dtype=object), rows[-1].done)
 
 
-def locate(head: list[Row], clues: Clues) -> tuple[int, bool]:
-    """The position in `head` at which the table starts, and whether that row is a header.
-
-    The later half of the rows is taken to be data. It shows how wide the table is, and which
-    columns hold numbers. A row is `broad` if it fills more than half of the table's columns, as a
-    title does not, and `is_data` if it has more numbers than words in the columns of numbers.
-    """
-    width = int(np.median([len(row.cells) for row in head[len(head) // 2 :]]))
-    padded = [[*row.cells[:width], *[""] * (width - len(row.cells))] for row in head]
-    numeric = np.array([[looks_numeric(cell) for cell in cells] for cells in padded])
-    words = np.array([[number(cell) is None for cell in cells] for cells in padded]) & ~numeric
-    used = np.array([[bool(text(cell)) for cell in cells] for cells in padded])
-    later = slice(len(head) // 2, None)
-    of_numbers = numeric[later].sum(axis=0) > words[later].sum(axis=0)
-    broad = 2 * used.sum(axis=1) > used[later].any(axis=0).sum()
-    is_data = (numeric & of_numbers).sum(axis=1) > (words & of_numbers).sum(axis=1)
-    first = int((broad | (is_data & [len(row.cells) >= width for row in head])).argmax())
-    if clues.header is False:
-        return first, False
-
-    # The row with most of the expected names is the header. Names that are numbers, such as
-    # wavelengths, could be data, so they are evidence only if the row has them all.
-    wanted, found = set(map(key, clues.names)), [set(map(key, row.cells)) for row in head]
-    numerals = set(filter(looks_numeric, wanted))
-    telling = [
-        bool(cells & (wanted - numerals)) or (len(numerals) > 1 and numerals <= cells)
-        for cells in found
-    ]
-    if (matches := broad * telling * [len(cells & wanted) for cells in found]).any():
-        return int(matches.argmax()), True
-
-    # Otherwise the header is a row above the data that has words in the columns of numbers.
-    titles = np.flatnonzero(broad & ~is_data & (words & of_numbers).any(axis=1))
-    start = (is_data & broad).argmax() if (is_data & broad).any() else len(head)
-    if len(above := titles[titles < start]):
-        # A header has more distinct cells than a row of units or of group names beside it.
-        return int(max(above, key=lambda place: len(found[place] - {""}))), True
-    values = np.array([[number(cell) for cell in cells] for cells in padded[first:]], float)
-    return first, bool(clues.header) or (not clues.widths and numbers_columns(values))
-
-
-def numbers_columns(values: np.ndarray) -> bool:
-    """Whether the first row is a header of rising numbers, such as years or 0, 1, 2.
-
-    They must lie far outside the range of the other rows, or count the columns from 0 or 1.
-    """
-    values = values[:, ~np.isnan(values[0])]
-    first, rest = values[0], values[1:]
-    if len(first) < 3 or len(rest) < 3 or (np.diff(first) <= 0).any():
-        return False
-    low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
-    apart = np.mean(np.abs(2 * first - low - high) > 3 * (high - low)) > 0.5
-    counting = first[0] in (0, 1) and (np.diff(first) == 1).all()
-    return bool(apart or (counting and (len(first) > 5 or (rest % 1 > 0).any())))
+def could_be_totals(cells: Sequence[Any]) -> bool:
+    """Whether a row has numbers and no text of its own, such as a sample's other categories."""
+    words = [key(cell) for cell in cells if number(cell) is None and not looks_numeric(cell)]
+    of_totals = all(TOTAL.fullmatch(word) or FILLER.fullmatch(word) for word in words)
+    return of_totals and any(map(looks_numeric, cells))
 
 
 def changes(patches: Iterable[pd.DataFrame]) -> Iterator[tuple[int, dict[int, Any]]]:

@@ -94,10 +94,11 @@ class Table:
 
     def check_output(self, out: Path) -> None:
         """Refuse a name whose extension is not that of the table's own format."""
-        if not out.name.lower().endswith(self.outputs):
-            raise ValueError(
-                f"--out keeps the layout of {self.path}, so it must end in {self.outputs[-1]}"
-            )
+        name = Path(out.name.lower())
+        extension = Path(name.stem).suffix + ".gz" if name.suffix == ".gz" else name.suffix
+        if extension not in self.outputs:
+            ending = self.outputs[-1] or ".csv"
+            raise ValueError(f"--out keeps the layout of {self.path}, so it must end in {ending}")
 
     def save(self, out: Path, patches: Iterable[pd.DataFrame]) -> None:
         """Write the table with its patches to `out`, compressed if that name ends in .gz."""

@@ -12,8 +12,9 @@ from typing import Any, BinaryIO
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from jisrc.features.spelling.cells import counted, key
-from jisrc.files.grids import Grid, Row, changes
+from jisrc.features.spelling.cells import counted, key, looks_numeric
+from jisrc.files.decoding import opening
+from jisrc.files.grids import HEAD, Grid, Row, changes
 from jisrc.files.table import Clues, check_bytes, unreadable
 
 MOST_ROWS = 2**20
@@ -46,31 +47,38 @@ class Workbook(Grid):
             self.hidden = [sheet.name for sheet in sheets if sheet.visible != visible]
             found = self.find_sheet(clues)
         except (CalamineError, zipfile.BadZipFile) as error:
-            raise unreadable(path, "a workbook", error) from None
+            hint = "" if b"\0" in opening(path) else "; if it is text, make its name end in .csv"
+            raise unreadable(path, "a workbook", f"{error}{hint}") from None
         for sheet in [self.sheet] if found else self.remarks:
             for remark in self.remarks[sheet]:
                 warnings.warn(f"{path}, sheet {sheet!r}: {remark}", stacklevel=1)
         if not found:
-            raise ValueError(f"{path} has no sheet with rows of numbers")
+            raise ValueError(f"{path} has no sheet with a table")
 
     def find_sheet(self, clues: Clues) -> bool:
         """Turn to the best sheet, and return whether any has a table.
 
-        The best is the first that has one of the expected columns or, if none is expected, several
-        rows. Failing that, it is the first with a table. Hidden sheets come after visible ones.
+        The search ends at a sheet of numbers that has one of the expected columns or, if none is
+        expected, several rows. A sheet of text before it may be the table or notes on it, so it
+        wins only if it is larger. Hidden sheets come after visible ones.
         """
         sheet, every = clues.sheet, self.book.sheet_names
         names = [name for name in every if sheet is None or key(name) == key(sheet)]
         if not names:
             raise ValueError(f"{self.path} has no sheet {sheet!r}, only {every}")
-        keys, tables = set(map(key, clues.names)), []
+        keys, ranks = set(map(key, clues.names)), {}
         for name in sorted(names, key=self.hidden.__contains__):
-            if self.turn_to(name, clues):
-                tables.append(name)
-                several = len(list(itertools.islice(self.data_rows(), 2))) > 1
-                if keys & set(map(key, self.names)) if keys else several:
-                    return True
-        return bool(tables) and self.turn_to(tables[0], clues)
+            if not self.turn_to(name, clues):
+                continue
+            head = list(itertools.islice(self.data_rows(), HEAD))
+            numeric = any(looks_numeric(cell) for row in head for cell in row.cells)
+            is_table = len(head) > 1 and (numeric or len(self.names) > 1)
+            matches, size = len(keys & set(map(key, self.names))), len(self.cells) * len(self.names)
+            ranks[name] = (matches, is_table, name not in self.hidden, size)
+            if numeric and (matches if keys else is_table):
+                break
+        best = max(ranks, key=ranks.__getitem__, default=None)
+        return best is not None and (best == self.sheet or self.turn_to(best, clues))
 
     def turn_to(self, sheet: str, clues: Clues) -> bool:
         """Read a sheet with its errors and totals blanked, and return whether it has a table."""
@@ -91,6 +99,8 @@ class Workbook(Grid):
             for number, columns in package.totals(sheet):
                 for row in self.cells[number - 1 : number]:
                     row[columns] = [""] * len(row[columns])
+                    if set(row) == {""}:
+                        row.clear()  # A row of empty cells could count as a sample.
         return self.find_header(clues)
 
     def read(self, sheet: str) -> list[list]:
