@@ -90,7 +90,7 @@ class Delimited(Grid):
         Holes have no vote, since R quotes its strings and writes NA bare.
         """
         votes, unseen = collections.Counter[int](), set(range(len(self.names)))
-        for count, row in enumerate(self.data_rows()):
+        for count, row in enumerate(self.checked_rows()):
             if count >= HEAD and not unseen:
                 break
             judged = range(len(row.cells)) if count < HEAD else unseen

@@ -59,7 +59,7 @@ class Survey:
     def header_of_text(self, first: int) -> int:
         """The row that heads columns of text. A title may be broad, but stops short of the end."""
         regular = np.flatnonzero(self.used[self.later].mean(axis=0) > 0.5)
-        reaching = self.broad & self.full & self.used[:, regular[-1:]].all(axis=1)
+        reaching = self.broad & self.full & (self.used[:, regular[-1:]].all(axis=1) | self.corner)
         place = int(reaching.argmax())
         return first if not reaching.any() or self.recurs(place) else place
 
@@ -116,14 +116,16 @@ def short_header(rows: Rows) -> int | None:
     # A title may have that length by chance, but then the true header follows it.
     survey = Survey(body)
     if survey.of_numbers.any():
-        return None if survey.names_numbers[0] else place
+        counts_rows = survey.of_numbers[0] and looks_numeric(names[0])
+        return place if counts_rows or not survey.names_numbers[0] else None
     return place if width > 3 or survey.recurs(0) else None
 
 
 def numbers_columns(values: np.ndarray) -> bool:
     """Whether the first row is a header of rising numbers, such as years or 0, 1, 2.
 
-    They must lie far outside the range of the other rows, or count the columns from 0 or 1.
+    They must lie far outside the range of the other rows, be evenly spaced years unlike those
+    rows, or count the columns from 0 or 1.
     """
     values = values[:, ~np.isnan(values[0])]
     first, rest = values[0], values[1:]
@@ -132,4 +134,6 @@ def numbers_columns(values: np.ndarray) -> bool:
     low, high = np.fmin.reduce(rest), np.fmax.reduce(rest)
     apart = np.mean(np.abs(2 * first - low - high) > 3 * (high - low)) > 0.5
     counting = first[0] in (0, 1) and (np.diff(first) == 1).all()
-    return bool(apart or (counting and (len(first) > 5 or (rest % 1 > 0).any())))
+    in_years = ((values >= 1800) & (values <= 2100) & (values % 1 == 0)).all(axis=1)
+    years = in_years[0] and not in_years[1:].any() and np.ptp(np.diff(first)) == 0
+    return bool(apart or years or (counting and (len(first) > 5 or (rest % 1 > 0).any())))

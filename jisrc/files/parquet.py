@@ -136,7 +136,9 @@ def nearest(value: Any, kind: pa.DataType) -> Any:
     if isinstance(value, pd.Timestamp) and pa.types.is_date(kind):
         return value.round("D").date()
     if isinstance(value, pd.Timestamp | pd.Timedelta):
-        return value.as_unit(kind.unit)
+        value = value.tz_convert(None) if getattr(value, "tz", None) else value
+        # Older versions of Arrow take a Timedelta to count nanoseconds, whatever its unit.
+        return int(value.round(kind.unit).as_unit(kind.unit).asm8.view(np.int64))
     if isinstance(value, int | float) and not pa.types.is_temporal(kind):
         return text(value)
     return value

@@ -10,7 +10,7 @@ DECLARATION = re.compile(r'\ufeff?"?sep=([^\w"\r\n])"?\1*\s*', re.IGNORECASE)
 QUOTED = re.compile(r'(?<![^\s,;|])"(?:[^"]++|"")*+"')
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 # This matches one number, which may have a decimal comma and marks between its thousands.
-AMOUNT = re.compile(r"[-+−$€£]?(\d{1,3}([ .,]\d{3})+|\d+)([.,]\d+)?( ?[%€])?")
+AMOUNT = re.compile(r"[-+−$€£]?(\d{1,3}([ .,]\d{3})+|\d+)([.,]\d+)?( ?[%€]|[eE][-+]?\d+)?")
 
 
 def choose_separator(lines: list[str], spaces_likely: bool) -> str:
@@ -50,7 +50,7 @@ def is_one_column(lines: list[str]) -> bool:
     marked = [line for line in rest if any(mark in line for mark in SEPARATORS)]
     with_digits = [line for line in rest if re.search(r"\d", line)]
     amounts = with_digits and all(map(AMOUNT.fullmatch, [*marked, *with_digits]))
-    if amounts and (marked or " " not in header.strip()):
+    if amounts and (marked or not re.search('[ "]', header.strip())):
         return True
     # In a phrase a space follows each mark, and no part is a number or has quotes.
     parts = [part for line in marked for part in re.split("[,;] +", line)]
@@ -65,7 +65,7 @@ def has_spaced_cells(lines: list[str], rival: int, likely: bool) -> bool:
     counts = [len(row) - 1 for row in rows]
     if not (gaps := usual(counts)):
         return False
-    cells = [cell for row in rows[len(rows) // 2 :] for cell in row]
+    cells = [cell for row in rows[len(rows) // 2 :] if len(row) == gaps + 1 for cell in row]
     values = sum(cell in ('""', "NA") or bool(NUMBER.fullmatch(cell)) for cell in cells)
     mostly_values = 2 * values > len(cells)
     # R writes no name in the header for the column that names the rows.

@@ -132,6 +132,7 @@ def test_gzip_is_streamed_to_its_end_or_to_where_it_is_cut_short(tmp_path):
     ("content", "new"),
     [
         ('"a" "b c"\n"1" 5 "x, y"\n"2" NA {}\n"3" 6 "z"\n', '"z"'),
+        ("a\tb c\n1\t3+\tx\n2\t1\t{}\n3\t2\tz\n", "z"),
         ("a\tb c\ng1\t5\tx, y\ng2\tNA\t{}\ng3\t6\tz\n", "z"),
         ('"a";"b c"\n"1";5,5;"x"\n"2";1,5;{}\n"3";6,5;"z"\n', '"z"'),
         ('"a" "b c"\n"1" 5,5 "x"\n"2" 1,5 {}\n"3" 6,5 "z"\n', '"z"'),
@@ -161,8 +162,8 @@ def test_a_header_that_is_one_cell_short_leaves_a_column_to_name_the_rows(tmp_pa
         ("full name\nAda King\nAlan Turing\n", ["full name"], ["Ada King"]),
         ("name\nKing, Ada\nTuring, Alan\n", ["name"], ["King, Ada"]),
         ("street\n12 High Street\n5 Mill Lane\n", ["street"], ["12 High Street"]),
-        ("dose\n5 mg\n10 mg\n", ["dose"], ["5 mg"]),
-        ("level\n1,5\n2,25\nNA\n3,5\n", ["level"], ["1,5"]),
+        ('dose\n5 mg\n10 mg\n""\n2 mg\n', ["dose"], ["5 mg"]),
+        ("level\n1,5\n2,25e-05\nNA\n3,5\n", ["level"], ["1,5"]),
         ("start time\n2020-01-02 10:00\n2020-01-03 11:30\n", ["start time"], ["2020-01-02 10:00"]),
         (
             "at,b\n2020-01-02 10:00,x y\n2020-01-03 11:30,z z\n",
@@ -184,6 +185,8 @@ LAYOUTS = {
     "row names": ([], ["", "a", "b"], [[str(n), *row[:2]] for n, row in enumerate(PEOPLE, 1)]),
     "row names of one column": ([], ["", "a"], [["1", "p"], ["2", "q"], ["3", "p"]]),
     "row names and a word": ([], ["", "a"], [["1", "low"], ["2", "5"], ["3", "6"], ["4", "7"]]),
+    "row names and little else": ([], ["", "a"], [["1", "p"], ["2", ""], ["3", ""], ["4", ""]]),
+    "years": ([], ["a", "2000", "2001", "2002"], [["p", *[str(9**n)] * 3] for n in range(5)]),
     "dates": ([], ["day", "b"], [["2020-01-02", "p"], ["2020-01-03", "q"]]),
     "total as a category": ([], list("abc"), [["Part", "knee", "5"], ["Total", "hip", "7"]]),
     "sum among words": ([], ["a"], [["mean"], ["sum"]]),
@@ -239,6 +242,12 @@ def test_blank_rows_are_samples_or_are_counted(
     table.only_features, table.keeps_last_blanks = only_features, keeps_last
     (chunk,) = table.chunks()
     assert (chunk.cells.index.tolist(), table.skipped) == (rows, skipped)
+
+
+def test_a_late_short_row_is_named_while_saving(tmp_path):
+    table = opened(tmp_path / "a.csv", "a,b\n" + "1,\n" * 200 + "2\n")
+    with pytest.raises(ValueError, match="row 202: it has 1 cells"):
+        saved(table, {})
 
 
 def test_an_empty_line_of_one_column_is_filled(tmp_path):

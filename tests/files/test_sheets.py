@@ -11,9 +11,10 @@ import pandas as pd
 import pytest
 import xlsxwriter
 
-from jisrc.files.columns import Choices
+from jisrc.features.spelling.cells import number
+from jisrc.files.formats import open_table
 from jisrc.files.sheets import write_cells
-from jisrc.files.tables import TableSource
+from jisrc.files.table import Clues
 from jisrc.files.workbooks import write_workbook
 
 SHEET = "xl/worksheets/sheet2.xml"
@@ -165,9 +166,9 @@ def small_book(path, change=lambda book: None):
     return path
 
 
-def read(path, **choices):
-    source = TableSource(path, None, Choices(**choices), lambda _: None)
-    return source, next(source.batches()).values
+def read(path, **clues):
+    table = open_table(path, Clues(**clues))
+    return table, next(table.chunks()).cells.map(number).to_numpy(float)
 
 
 SMALL = [[1.5, np.nan], [2.5, 5], [3.5, 6]]
@@ -211,7 +212,9 @@ def test_the_totals_of_a_formatted_table_are_no_sample(tmp_path):
         book.add_worksheet().add_table(
             "A1:B4", {"columns": columns, "data": SMALL[1:], "total_row": True}
         )
-    assert read(tmp_path / "a.xlsx")[1].tolist() == SMALL[1:]
+    table, cells = read(tmp_path / "a.xlsx")
+    table.only_features = table.keeps_last_blanks = True
+    assert cells.tolist() == next(table.chunks()).cells.to_numpy().tolist() == SMALL[1:]
 
 
 @pytest.mark.parametrize(
@@ -224,8 +227,8 @@ def test_the_totals_of_a_formatted_table_are_no_sample(tmp_path):
 )
 def test_a_workbook_is_filled_however_it_and_its_parts_are_named(tmp_path, name, rename):
     edit(small_book(tmp_path / name), {}, rename)
-    source, _ = read(tmp_path / name)
-    source.complete(tmp_path / "b.xlsx", lambda batch: np.full(batch.values.shape, 4.0))
+    table, _ = read(tmp_path / name)
+    table.save(tmp_path / "b.xlsx", [pd.DataFrame({1: [4.0, np.nan, np.nan]}, [2, 3, 4])])
     np.testing.assert_array_equal(read(tmp_path / "b.xlsx")[1], np.nan_to_num(SMALL, nan=4))
 
 
