@@ -17,6 +17,10 @@ def option(text: str, *names: str) -> Any:
 DemoSet = Literal["digits", "faces"]
 Loss = Literal["squared", "absolute", "huber"]
 DATA = "A table (CSV, TSV, Excel, Parquet, .npy, .npz, .mat) or a folder of images."
+KINDS = (
+    "A column's kind, such as zip=category or 'size=S<M<L'; repeat. The kinds are continuous, "
+    "whole, boolean, category, ordered, date, duration, identifier and text."
+)
 Data = Annotated[Path, typer.Argument(help=DATA, show_default=False)]
 Model = Annotated[Path, typer.Argument(help="The file that 'fit' wrote.", show_default=False)]
 Filled = Annotated[Path, option("A file of the table's kind, or a folder for the images.")]
@@ -26,16 +30,40 @@ Ignore = Annotated[list[str] | None, option("Columns that are no features; repea
 Groups = Annotated[str | None, option("Rows that agree in this column are held out together.")]
 Sheet = Annotated[str | None, option("The workbook's sheet.")]
 Header = Annotated[bool | None, option("Whether the table has one.", "--header/--no-header")]
+Kinds = Annotated[list[str] | None, option(KINDS, "--kind")]
+Missing = Annotated[
+    list[str] | None, option("Codes for a hole, such as -999 or glucose=0; repeat, or use commas.")
+]
+Encoding = Annotated[str | None, option("A text file's encoding, such as cp1250 or shift_jis.")]
+Decimal = Annotated[
+    Literal[".", ","] | None, option("The decimal mark, if the cells leave it open.")
+]
+DayFirst = Annotated[
+    bool | None,
+    option("How to read 01/02/2024, if the cells leave it open.", "--day-first/--month-first"),
+]
 Masks = Annotated[Path | None, option("A folder laid out like the images; black is missing.")]
 Size = Annotated[str | None, option("Bring the images to this width and height, such as 64x48.")]
 Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this tau.")]
 Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Seed of the splits and the masks.")]
 
 
+def show_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        typer.echo(f"jisrc {version('jisrc')}")
+        raise typer.Exit
+
+
 @app.callback()
 def main(
     context: typer.Context,
     shard: Annotated[bool, option("Divide the samples among all GPUs or TPUs.", "--shard")] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=show_version, is_eager=True),
+    ] = False,
 ) -> None:
     """Classify, complete and clean data with missing entries."""
     if shard:
@@ -51,21 +79,28 @@ def fit(
     label: Label = None,
     identifier: Identifier = None,
     ignore: Ignore = None,
+    kinds: Kinds = None,
     groups: Groups = None,
     sheet: Sheet = None,
     header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
     masks: Masks = None,
     size: Size = None,
     tau: Tau = None,
     loss: Annotated[Loss | None, option("'absolute' or 'huber' withstands wrong entries.")] = None,
+    balanced: Annotated[
+        bool, option("Make all classes count equally, however rare.", "--balanced")
+    ] = False,
     seed: Seed = 0,
 ) -> None:
     """Learn from a table, or from a folder of images for each class."""
     with session([train, masks], [out]) as current:
-        from jisrc.cli.fit import Input, run_fit
+        from jisrc.cli.fit import Input, Settings, run_fit
 
-        data = Input(train, sheet, header, masks, label, identifier, groups, ignore or (), size)
-        run_fit(data, out, tau, loss, seed, current)
+        run_fit(Input.of(train, locals()), out, Settings(tau, loss, balanced, seed), current)
 
 
 @app.command()
@@ -78,14 +113,17 @@ def predict(
     identifier: Identifier = None,
     sheet: Sheet = None,
     header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
     masks: Masks = None,
 ) -> None:
     """Give each row or image a label and a confidence."""
     with session([model, test, masks], [out, report]) as current:
         from jisrc.cli.predict import Input, run_predict
 
-        data = Input(test, sheet, header, masks, label, identifier)
-        run_predict(model, data, out, report, current)
+        run_predict(model, Input.of(test, locals()), out, report, current)
 
 
 @app.command()
@@ -95,13 +133,17 @@ def complete(
     out: Filled,
     sheet: Sheet = None,
     header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
     masks: Masks = None,
 ) -> None:
     """Write the input again with its holes filled."""
     with session([model, test, masks], [out]) as current:
         from jisrc.cli.filling import Input, run_complete
 
-        run_complete(model, Input(test, sheet, header, masks), out, current)
+        run_complete(model, Input.of(test, locals()), out, current)
 
 
 @app.command()
@@ -111,8 +153,13 @@ def impute(
     low_rank: Annotated[bool, option("Use matrix completion: faster.", "--low-rank")] = False,
     identifier: Identifier = None,
     ignore: Ignore = None,
+    kinds: Kinds = None,
     sheet: Sheet = None,
     header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
     masks: Masks = None,
     seed: Seed = 0,
 ) -> None:
@@ -120,8 +167,7 @@ def impute(
     with session([table, masks], [out]) as current:
         from jisrc.cli.filling import Input, run_impute
 
-        data = Input(table, sheet, header, masks, identifier=identifier, ignore=ignore or ())
-        run_impute(data, out, low_rank, seed, current)
+        run_impute(Input.of(table, locals()), out, low_rank, seed, current)
 
 
 @app.command()
@@ -145,9 +191,14 @@ def sweep(
     label: Label = None,
     identifier: Identifier = None,
     ignore: Ignore = None,
+    kinds: Kinds = None,
     groups: Groups = None,
     sheet: Sheet = None,
     header: Header = None,
+    missing: Missing = None,
+    encoding: Encoding = None,
+    decimal: Decimal = None,
+    day_first: DayFirst = None,
     masks: Masks = None,
     size: Size = None,
     tau: Tau = None,
@@ -158,8 +209,7 @@ def sweep(
     with session([data, masks], [out / "sweep.csv", out / "sweep.png"]) as current:
         from jisrc.cli.sweep import Input, run_sweep
 
-        source = Input(data, sheet, header, masks, label, identifier, groups, ignore or (), size)
-        run_sweep(source, out, tau, repeats, seed, current)
+        run_sweep(Input.of(data, locals()), out, tau, repeats, seed, current)
 
 
 @app.command()

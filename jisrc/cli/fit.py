@@ -2,41 +2,61 @@
 
 import dataclasses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
-from rich.table import Table
 
-from jisrc.cli.inputs import Input, choose_classifier, with_names
+from jisrc.cli.inputs import Input, choose_classifier
 from jisrc.cli.session import Session
+from jisrc.cli.summaries import recall_sentence, validation_table
 from jisrc.core.arrays import check_positive
 from jisrc.estimators import ISRCImputer, save
+from jisrc.files.training import TrainingTable
 
 # In fewer dimensions, the atoms of any class can rebuild a sample.
 FEWEST_FEATURES = 20
+# --balanced is suggested if the balanced accuracy is so much lower than the plain one.
+UNBALANCED = 0.15
 
 
-def run_fit(
-    train: Input, out: Path, tau: float | None, loss: str | None, seed: int, session: Session
-) -> None:
+class Settings(NamedTuple):
+    """The options that choose the model."""
+
+    tau: float | None
+    loss: str | None
+    balanced: bool
+    seed: int
+
+
+def run_fit(train: Input, out: Path, settings: Settings, session: Session) -> None:
+    tau, loss, balanced, seed = settings
     if tau is not None:
         check_positive("--tau", tau)
     if out.is_dir():
         raise ValueError(f"{out} is a folder; --out names the model's file")
     source, batch = train.read_training(session)
-    if not source.labelled and (tau or loss):
+    if not source.labelled and (tau or loss or balanced):
         remedy = "put each class's images in a folder of its own"
         remedy = remedy if source.layout.image else "name the labels' column with --label"
-        raise ValueError(f"--tau and --loss are for a classifier; {remedy}")
+        raise ValueError(f"--tau, --loss and --balanced are for a classifier; {remedy}")
     model: Any = ISRCImputer(random_state=seed)
-    labels = None
+    labels = np.array(batch.labels, object) if source.labelled else None
     if source.labelled:
-        model, labels = choose_classifier(source, tau, loss, seed), np.array(batch.labels, object)
-    options = {"groups": batch.groups if train.groups else None, "progress": session.advance}
+        model = choose_classifier(source, tau, loss, seed)
+        model.set_params(class_weight="balanced" if balanced else None)
+    options = {
+        "groups": batch.groups if train.choices.groups else None,
+        "progress": session.advance,
+    }
     session.begin("Fitting")
-    model.fit(with_names(batch.values, source.layout), labels, **({} if tau else options))
-    model.layout_ = vars(dataclasses.replace(source.layout, rows=batch.identifiers))
+    model.fit(source.typed(batch.values), labels, **({} if tau else options))
+    layout = dataclasses.replace(source.layout, rows=batch.identifiers)
+    if isinstance(source, TrainingTable):
+        model.set_params(**source.parameters())
+        held = model.encoder_.expected(model.model_.rows)
+        same = np.abs(held - batch.values) <= 1e-6 * np.abs(held).max(axis=0)
+        layout = dataclasses.replace(layout, holes=~same)
+    model.layout_ = vars(layout)
     save(model, out)
     if not source.labelled:
         session.tell(
@@ -48,14 +68,14 @@ def run_fit(
             "The paper's model is weak on so few features; without --tau the model suits them."
         )
     elif not tau:
-        session.tell("Validation accuracy, by the fraction of entries observed:")
-        session.console.print(accuracy_table(pd.DataFrame(model.validation_).set_index("p")))
+        tell_validation(model, session)
     session.tell(f"Wrote {out}")
 
 
-def accuracy_table(accuracies: pd.DataFrame) -> Table:
-    """From a DataFrame with the observed fraction as its index, and a column for each method."""
-    table = Table("Observed", *accuracies.columns)
-    for fraction, row in accuracies.iterrows():
-        table.add_row(f"{fraction:.0%}", *(f"{accuracy:.1%}" for accuracy in row))
-    return table
+def tell_validation(model: Any, session: Session) -> None:
+    validation = model.validation_
+    session.tell("Validation on held-out rows, with their own holes and with more:")
+    session.console.print(validation_table(validation))
+    session.tell(recall_sentence(model.classes_.tolist(), model.recall_, model.model_.strata.sizes))
+    if not model.class_weight and validation["Balanced"][-1] < validation["ISRC"][-1] - UNBALANCED:
+        session.tell("--balanced would find more of the rare classes, at some cost in accuracy.")

@@ -1,70 +1,98 @@
 """From a command's arguments to a source of samples, and from a model file to its layout."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from jisrc.cli.session import Session
+from jisrc.cli.summaries import describe_columns
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load
+from jisrc.features.spelling.cells import plural
 from jisrc.files.columns import Choices
 from jisrc.files.folders import FolderSource
-from jisrc.files.source import Batch, Layout, Source
+from jisrc.files.source import Batch, Fitted, Layout, Source
 from jisrc.files.table import numbered
-from jisrc.files.tables import TableSource
+from jisrc.files.tables import NewTable
+from jisrc.files.training import TrainingTable
 
 MOST_CLASSES = 2000
+# The options that apply only to a table, by their names in `Choices`.
+FOR_TABLES = {
+    "identifier": "--id",
+    "kinds": "--kind",
+    "day_first": "--day-first or --month-first",
+    **{
+        name: f"--{name}"
+        for name in ("sheet", "groups", "ignore", "missing", "encoding", "decimal")
+    },
+}
 
 
 class Input(NamedTuple):
     """A table or a folder of images, with the options on how to read it."""
 
     path: Path
-    sheet: str | None = None
-    header: bool | None = None
+    choices: Choices
     masks: Path | None = None
-    label: str | None = None
-    identifier: str | None = None
-    groups: str | None = None
-    ignore: Sequence[str] = ()
     size: str | None = None
 
-    def open(self, layout: Layout | None, session: Session) -> Source:
-        images = bool(layout.image) if layout else self.path.is_dir()
+    @classmethod
+    def of(cls, path: Path, options: Mapping[str, Any]) -> "Input":
+        """From a command's parameters by name, of which it takes those that it knows."""
+        choices = Choices(
+            **{name: options[name] for name in Choices._fields if options.get(name) is not None}
+        )
+        return cls(path, choices, options.get("masks"), options.get("size"))
+
+    def open(self, fitted: Fitted | None, session: Session) -> Source:
+        images = bool(fitted.layout.image) if fitted else self.path.is_dir()
         if self.path.is_dir() and not images:
             raise ValueError(f"{self.path} is a folder, but the model was fitted to a table")
-        for_tables = {"--sheet": self.sheet, "--id": self.identifier, "--groups": self.groups}
-        for_images = {"--masks": self.masks, "--size": self.size}
-        unsuited = {**for_tables, "--ignore": self.ignore} if images else for_images
-        for option, value in unsuited.items():
-            if value:
+        for_tables = {option: getattr(self.choices, name) for name, option in FOR_TABLES.items()}
+        for option, value in (
+            for_tables if images else {"--masks": self.masks, "--size": self.size}
+        ).items():
+            if value not in (None, ()):
                 raise ValueError(f"{option} does not apply to {'images' if images else 'a table'}")
         if images:
+            layout = fitted.layout if fitted else None
             return FolderSource(self.path, layout, read_size(self.size), self.masks, session.tell)
-        choices = Choices._make(getattr(self, name) for name in Choices._fields)
-        return TableSource(self.path, layout, choices, session.tell)
+        if fitted:
+            return NewTable(self.path, fitted, self.choices, session.tell)
+        return TrainingTable(self.path, self.choices, session.tell)
 
     def read_training(self, session: Session) -> tuple[Source, Batch]:
+        """Read and describe the samples. If they have labels, those with none are left out."""
         session.begin("Reading")
         source = self.open(None, session)
         batch = source.read_all(session.advance)
+        if isinstance(source, TrainingTable):
+            describe_columns(source.survey, session)
+            for name in source.survey.repeated if not self.choices.groups else ():
+                session.tell(
+                    f"{name!r} repeats. If its rows share a subject, name it with --groups."
+                )
+        if source.labelled and (lacking := batch.labels.count("")):
+            session.tell(
+                f"Left out for want of a label: {plural(lacking, 'row')} of {len(batch.labels):,}."
+            )
+            batch = batch.take(np.flatnonzero(batch.labels))
         (count, features), names = batch.values.shape, set(batch.labels)
+        if source.labelled and len(names) < 2:
+            found = f"a single class, {names.pop()!r}" if names else "no labels"
+            raise ValueError(f"{self.path} has {found}; two or more classes are needed")
         if (missing := batch.holes.sum() / batch.sizes.sum()) == 1:
             raise ValueError(f"{self.path} has no values to learn from")
-        if source.labelled and len(names) == 1:
-            raise ValueError(
-                f"{self.path} has a single class, {names.pop()!r}; two or more are needed"
-            )
         if source.labelled and len(names) > MOST_CLASSES:
             raise ValueError(
                 f"{self.path} has {len(names):,} classes, over the limit of {MOST_CLASSES:,}"
             )
         classes = f", {len(names)} classes" if source.labelled else ""
         session.tell(
-            f"{count:,} samples, {features:,} features{classes}; "
+            f"{count:,} samples, {plural(features, 'feature')}{classes}; "
             f"{missing:.1%} of the values are missing."
         )
         return source, batch
@@ -85,7 +113,12 @@ def choose_classifier(source: Source, tau: float | None, loss: str | None, seed:
     return ISRCClassifier(tau, loss=loss or "squared", scale=not source.layout.image)
 
 
-def load_model(path: Path) -> tuple[Any, Layout]:
+def load_model(path: Path) -> tuple[Any, Fitted]:
+    model, layout = _model_and_layout(path)
+    return model, Fitted(layout, model.schema_, model.missing_values)
+
+
+def _model_and_layout(path: Path) -> tuple[Any, Layout]:
     """A model that the library saved has no layout, so its features' names or order stand in."""
     model = load(path)
     if not isinstance(model, ISRCClassifier | ISRCClassifierCV | ISRCImputer):
@@ -97,16 +130,13 @@ def load_model(path: Path) -> tuple[Any, Layout]:
         try:
             layout = Layout(**model.layout_)
             features = np.prod(layout.image) if layout.image else len(layout.features)
-            if features == model.n_features_in_ and len(layout.rows) == len(model.model_.scaled):
+            shape = len(model.model_.scaled), model.n_features_in_
+            if (len(layout.rows), features) == shape == getattr(layout.holes, "shape", shape):
                 return model, layout
         except TypeError:
             pass
         raise ValueError(f"{path} is damaged: its names of columns and rows do not fit its arrays")
     named = hasattr(model, "feature_names_in_")
     names = list(model.feature_names_in_) if named else numbered(model.n_features_in_)
-    return model, Layout(names, names, named, rows=numbered(len(model.model_.scaled)))
-
-
-def with_names(values: np.ndarray, layout: Layout) -> Any:
-    """What the estimator is given, so that it knows a header's names in Python too."""
-    return pd.DataFrame(values, columns=layout.features, copy=False) if layout.named else values
+    rows = getattr(model, "sources_", np.arange(len(model.model_.scaled))) + 1
+    return model, Layout(names, names, named, rows=list(map(str, rows.tolist())))

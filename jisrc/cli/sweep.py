@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.cli.fit import accuracy_table
 from jisrc.cli.inputs import Input, choose_classifier
 from jisrc.cli.session import Session
+from jisrc.cli.summaries import accuracy_table
 from jisrc.core.atomic import replacing
 from jisrc.estimators import sweep
 from jisrc.files.results import write_results
@@ -30,9 +30,17 @@ def run_sweep(
         )
     session.begin("Sweeping")
     classifier = choose_classifier(source, tau, None, seed)
-    labels, groups = np.array(batch.labels, object), batch.groups if data.groups else None
+    labels, groups = np.array(batch.labels, object), batch.groups if data.choices.groups else None
     options: dict[str, Any] = {"progress": session.advance, "checkpoint": out / UNFINISHED}
-    table = sweep(classifier, batch.values, labels, groups, repeats=repeats, seed=seed, **options)
+    table = sweep(
+        classifier,
+        source.typed(batch.values),
+        labels,
+        groups,
+        repeats=repeats,
+        seed=seed,
+        **options,
+    )
     write_results(out / "sweep.csv", table.columns, table.round(4).itertuples(index=False))
     with replacing(out / "sweep.png") as file:
         accuracy_curves(table, data.path.resolve().name).savefig(file, format="png", dpi=110)

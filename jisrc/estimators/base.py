@@ -1,26 +1,18 @@
-"""What all estimators share: reading rows, working through them in blocks, and warning."""
+"""What all estimators share: reading rows of numbers, and being pickled."""
 
-import functools
 import warnings
-from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils.validation import check_is_fitted, check_random_state, validate_data
+from sklearn.utils.validation import check_random_state, validate_data
 
-from jisrc.core.arrays import Array, not_numbers
+from jisrc.core.arrays import not_numbers
 from jisrc.core.containers import column_names, unpack
 from jisrc.core.observed import Observed, observe
-from jisrc.core.streaming import BLOCK_NUMBERS, stream
 from jisrc.estimators.constraints import check_parameters
-from jisrc.imputation.model import Imputer
-from jisrc.imputation.training import TrainingRows, prepare_rows
-from jisrc.kernels.coder import Limits
-from jisrc.prediction.model import Predictor
 
 # A pickled estimator has this key in its state, unless release 0.2.0 wrote it.
 PICKLE_MARK = "_jisrc_pickle"
@@ -73,13 +65,16 @@ class RowReader(BaseEstimator):
         tags.input_tags.allow_nan = True
         return tags
 
+    def _reset(self) -> None:
+        """Begin a fit. One that fails must not leave the old model beside the new features."""
+        check_parameters(self)
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+
     def _read(self, X: Any, *y: Any, fitting: bool = False, **options: Any) -> Any:
         """`X` as an array with NaN, and `y` with it if that is given."""
         if fitting:
-            check_parameters(self)
-            # A fit that fails must not leave the old model beside the new features.
-            for name in [name for name in vars(self) if name.endswith("_")]:
-                delattr(self, name)
+            self._reset()
         X = X if sparse.issparse(X) else _with_nan(X)
         options = {"dtype": self._types, "ensure_all_finite": "allow-nan"} | options
         options["ensure_min_samples"] = self._fewest_rows if fitting else 1
@@ -91,52 +86,3 @@ class RowReader(BaseEstimator):
 
     def _seed(self) -> int:
         return check_random_state(self.random_state).randint(2**31)
-
-
-class MaskedEstimator(RowReader):
-    """An estimator that codes new rows on its training rows, which its `model_` holds."""
-
-    _types, _fewest_rows = (np.float64,), 2
-    tol: float
-    max_iter: int | None
-    model_: Imputer | Predictor
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "model_")
-
-    @property
-    def _limits(self) -> Limits:
-        return Limits(self.tol, self.max_iter)
-
-    def _training_rows(self, X: np.ndarray, **options: Any) -> TrainingRows:
-        """`prepare_rows`, with a warning if it has clipped any value."""
-        training = prepare_rows(rows := observe(X, name="X"), **options)
-        warn_of_winsorising(rows, training.given)
-        return training
-
-    def _in_blocks(self, X: Any, work: Callable[[Observed], tuple]) -> list[np.ndarray]:
-        """`work` gives arrays with a row for each sample. The last is the gap, which may warn."""
-        check_is_fitted(self)
-        # A memory map is read a block at a time, where checking it whole might copy it.
-        X = X if isinstance(X, np.memmap) and X.ndim == 2 and len(X) else self._read(X)
-        read = self._rows if isinstance(X, np.memmap) else functools.partial(observe, name="X")
-        size = max(BLOCK_NUMBERS // max(self.model_.scaled.shape), 64)
-        blocks = stream(lambda block: work(read(block)), X, rows=size)
-        *results, gap = map(np.concatenate, zip(*blocks, strict=True))
-        if (failed := ~(gap <= self.tol)).any():
-            warnings.warn(
-                f"{failed.sum()} of {len(gap)} samples did not converge: the worst duality gap is "
-                f"{gap.max():.3g}, and tol is {self.tol:g}. Raise max_iter or tol.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
-        return results
-
-    def _estimate(self, X: Any, finish: Callable[[Observed, np.ndarray], Array]) -> np.ndarray:
-        """`finish` gets each block of samples, and all their entries as the model sees them."""
-
-        def work(samples: Observed) -> tuple[Array, np.ndarray]:
-            estimate, gap = self.model_.estimate(samples, self._limits)
-            return finish(samples, estimate), gap
-
-        return self._in_blocks(X, work)[0]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from jisrc.core.observed import observe
+from jisrc.core.observed import Observed
 from jisrc.estimators.constraints import (
     COUNT,
     COUNT_OR_ZERO,
@@ -19,14 +19,14 @@ from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.features.images import FEWEST_PIXELS, in_one_unit
 from jisrc.features.scaling import varies
 from jisrc.imputation.filling import REPAIRS
+from jisrc.imputation.training import prepare_rows
 from jisrc.kernels.coder import Coder
 from jisrc.kernels.kernel import N_NEIGHBORS, KernelCoder
 from jisrc.kernels.landmarks import LandmarkCoder
 from jisrc.kernels.linear import LassoCoder, RecoveryCoder, RidgeCoder
-from jisrc.kernels.strata import Strata
 from jisrc.lasso.robust import DEFAULT_TAUS, check_loss
 from jisrc.lasso.solve import DEFAULT_TOL
-from jisrc.prediction.class_head import RULES, ClassHead
+from jisrc.prediction.class_head import RULES
 from jisrc.prediction.model import Member, Predictor, Robustness
 from jisrc.prediction.prototypes import PROTOTYPES, with_prototypes
 from jisrc.recovery import METHODS, by_name
@@ -96,12 +96,15 @@ class ISRCClassifier(MaskedClassifier):
     temperature : float, default=0.1
         The temperature of the softmax that turns the scores into probabilities, which are not
         calibrated.
+    $class_weight
+    $table
     $rejection
     $limits
 
     Attributes
     ----------
     $classes
+    $schema
     tau_ : float
         The τ in use.
     sources_ : array of shape (n_atoms_in_all,)
@@ -147,6 +150,9 @@ class ISRCClassifier(MaskedClassifier):
     scale: bool | str = parameter("auto", "boolean", {"auto"})
     normalize: bool = parameter(True, "boolean")
     temperature: float = parameter(0.1, POSITIVE)
+    class_weight: Any = parameter(None, dict, {"balanced"})
+    kinds: Any = parameter(None, dict, {"continuous"})
+    missing_values: Any = None
     reject_below: float = parameter(0.0, FRACTION)
     reject_label: Any = -1
     tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
@@ -165,28 +171,34 @@ class ISRCClassifier(MaskedClassifier):
         -------
         $fitted
         """
-        X, labels = self._read_labelled(X, y)
+        labelled = self._read_labelled(X, y)
         check_loss(self.loss, self.delta)
         coder, tau, rule = self._coder()
-        scale, fewest_to_rebuild = self._scaling(X)
-        training = self._training_rows(X, scale=scale, repair=self.repair)
-        head, sources = ClassHead(Strata.of(labels), self.decision or rule), np.arange(len(X))
+        fenced = self.scale == "auto" or bool(self.scale)
+        rows = self._encode_training(X, labelled.rows, fenced=fenced)
+        scale, fewest_to_rebuild = self._scaling(rows)
+        training = prepare_rows(rows, self.encoder_.of_feature, scale=scale, repair=self.repair)
+        head, sources = (
+            self._head(labelled.labels, self.decision or rule),
+            np.arange(len(rows.mask)),
+        )
         if self.atoms != "rows":
             training, sources = with_prototypes(training, head.strata, self.atoms, self.n_atoms)
         member = Member(coder, (1 / self.temperature,) * 2)
         robustness = Robustness(self.loss, self.delta, self.refits)
         model = Predictor.of(training, head.take(sources), [member], robustness, fewest_to_rebuild)
         self.model_, self.recipe_ = model, model.imputer_config
-        self.tau_, self.sources_, self.n_iter_ = tau, sources, training.n_iter
+        self.tau_, self.sources_, self.n_iter_ = tau, labelled.positions[sources], training.n_iter
         return self
 
-    def _scaling(self, X: np.ndarray) -> tuple[bool, int]:
+    def _scaling(self, rows: Observed) -> tuple[bool, int]:
         """Whether to scale, and the fewest entries with which a row is completed from its codes."""
         if self.scale != "auto":
             return bool(self.scale), 0
-        is_table = varies(rows := observe(X, name="X")) and not in_one_unit(rows)
+        indicated = (self.encoder_.levels >= 0).any()
+        is_table = varies(rows) and (indicated or not in_one_unit(rows))
         # Codes follow a few entries so closely that they fill the rest worse than the means.
-        return is_table, X.shape[1] + 1 if is_table else FEWEST_PIXELS
+        return bool(is_table), rows.mask.shape[1] + 1 if is_table else FEWEST_PIXELS
 
     def _coder(self) -> tuple[Coder, float, str]:
         """The coder that the parameters ask for, its τ, and the decision rule that suits it."""

@@ -7,10 +7,10 @@ from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.estimators.validating import SelfTuning
-from jisrc.kernels.strata import Strata
+from jisrc.imputation.training import prepare_rows
 from jisrc.lasso.robust import DEFAULT_TAUS
 from jisrc.lasso.solve import DEFAULT_TOL
-from jisrc.prediction.class_head import ClassHead
+from jisrc.prediction.metrics import recalls
 from jisrc.prediction.search import tune_predictor
 from jisrc.validation.folds import Progress
 
@@ -36,12 +36,15 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     n_steps : int, default=24
         The number of steps of gradient descent for each form.
     $random_state
+    $class_weight
+    $table
     $rejection
     $limits
 
     Attributes
     ----------
     $classes
+    $schema
     forms_ : tuple
         The one or two forms that were kept, with the weightiest first. Each has `settings`, a dict
         of its hyperparameters.
@@ -51,9 +54,17 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         The temperature of the softmax over the forms' mean score, for a complete row.
     $ranges
     best_score_ : float
-        The accuracy on the validation samples. It is a little optimistic, as they did the tuning.
+        The accuracy on the held-out rows, as a mean over the fractions `p`. It is a little
+        optimistic, as those rows did the tuning.
     validation_ : dict of arrays
-        That accuracy and those of two baselines for each fraction "p", as columns for a DataFrame.
+        Columns for a DataFrame, with a row for each fraction "p" of the known cells that is kept.
+        The last has p = 1, and so the table's own holes. "ISRC" is the accuracy, and "low" and
+        "high" bound its 95% interval. "Balanced" is the mean recall, and with two classes there is
+        an "AUC". "Nearest neighbour" and "Largest class" are the accuracies of two baselines.
+    recall_ : array of shape (n_classes,)
+        The fraction of each class's held-out rows that got their label, with their own holes.
+    sources_ : array of shape (n_atoms,)
+        The positions of the training rows that have a label, and so are atoms.
     histories_ : list of two dicts of arrays
         The loss and each hyperparameter along each form's descent, as columns for a DataFrame.
     n_iter_ : int
@@ -82,6 +93,9 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     loss: str = parameter("auto", {"auto", *DEFAULT_TAUS})
     n_steps: int = parameter(24, COUNT)
     random_state: Any = parameter(0, "random_state")
+    class_weight: Any = parameter(None, dict, {"balanced"})
+    kinds: Any = parameter(None, dict, {"continuous"})
+    missing_values: Any = None
     reject_below: float = parameter(0.0, FRACTION)
     reject_label: Any = -1
     tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
@@ -109,14 +123,15 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         -------
         $fitted
         """
-        X, labels = self._read_labelled(X, y)
-        plan, head = self._plan(labels, groups, like, progress), ClassHead(Strata.of(labels))
-        training = self._training_rows(X)
-        self.model_, histories, self.best_score_, self.validation_ = tune_predictor(
-            training, head, plan, self.n_steps, self.loss, self._limits
-        )
+        rows, _, labels, groups, self.sources_ = self._read_labelled(X, y, groups)
+        training = prepare_rows(self._encode_training(X, rows), self.encoder_.of_feature)
+        plan, head = self._plan(rows, labels, groups, like, progress), self._head(labels)
+        tuned = tune_predictor(training, head, plan, self.n_steps, self.loss, self._limits)
+        self.model_, histories, self.best_score_, self.validation_, (outputs, targets) = tuned
+        self.recall_ = recalls(outputs.argmax(axis=1) == targets, targets, len(self.classes_))
         self.histories_ = [{"loss": each.loss, **each.parameters} for each in histories]
-        self.n_iter_, self.scale_ = int(histories[0].iteration[-1]), training.scaling.spans
+        self.n_iter_ = int(histories[0].iteration[-1])
+        self.scale_ = self.encoder_.by_column(training.scaling.spans)
         self.forms_, self.recipe_ = self.model_.members, self.model_.imputer_config
         first = self.forms_[0].settings
         self.tau_, self.shrinkage_, self.gamma_ = first["tau"], first["shrinkage"], first["gamma"]

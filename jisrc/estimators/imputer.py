@@ -5,14 +5,15 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 
-from jisrc.core.observed import Observed
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.validating import SelfTuning
 from jisrc.imputation.search import tune_imputer
+from jisrc.imputation.training import prepare_rows
 from jisrc.kernels.strata import Strata
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.validation.folds import Progress
@@ -32,10 +33,12 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         The fractions of a held-out row that stay observed, unless `fit` is given `like`.
     $cv
     $random_state
+    $table
     $limits
 
     Attributes
     ----------
+    $schema
     recipe_ : dataclass
         The chosen hyperparameters: the Gaussian's `taper` and `noise`, the codes' `tau` and
         `gamma`, whether the metric is `supervised`, and the `reach` of a fill beyond the training
@@ -66,6 +69,8 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     p: Any = parameter((0.2, 0.4, 0.6, 0.85), POSITIVE, "array-like")
     cv: Any = parameter(5, "cv_object")
     random_state: Any = parameter(0, "random_state")
+    kinds: Any = parameter(None, dict, {"continuous"})
+    missing_values: Any = None
     tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
     max_iter: int | None = parameter(None, COUNT)
 
@@ -93,15 +98,17 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         -------
         $fitted
         """
-        X = self._read(X, fitting=True)
-        plan = self._plan(labels := _class_numbers(X, y), groups, like, progress)
-        training = self._training_rows(X, for_filling=True)
+        rows = self._read_training(X)
+        features = self._encode_training(X, rows, for_filling=True)
+        plan = self._plan(rows, labels := _class_numbers(rows.values, y), groups, like, progress)
+        training = prepare_rows(features, self.encoder_.of_feature, for_filling=True)
         model, self.error_, self.n_iter_ = tune_imputer(training, Strata.of(labels), plan)
-        self.model_, self.recipe_, self.scale_ = model, model.config, training.scaling.spans
+        self.model_, self.recipe_ = model, model.config
+        self.scale_ = self.encoder_.by_column(training.scaling.spans)
         return self
 
     @documented
-    def transform(self, X: Any) -> np.ndarray:
+    def transform(self, X: Any) -> Any:
         """Fill the missing entries of each row.
 
         Parameters
@@ -110,11 +117,13 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
 
         Returns
         -------
-        array of shape (n_samples, n_features)
-            `X` with its holes filled, and its other entries exactly as they were. A column that
-            was empty in `fit` is filled with 0.
+        array or DataFrame of shape (n_samples, n_features)
+            `X` with its holes filled, and its other entries exactly as they were. A frame that
+            holds more than numbers comes back as a frame with the same types, and so does any
+            frame after `set_output`. A column of numbers that was empty in `fit` is filled with 0.
         """
-        return self._estimate(X, Observed.fill)
+        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
+        return self._complete(X, chosen or get_config()["transform_output"])
 
 
 def _class_numbers(X: np.ndarray, y: Any) -> np.ndarray:

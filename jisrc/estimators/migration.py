@@ -28,9 +28,11 @@ from sklearn.base import BaseEstimator, clone
 import jisrc
 from jisrc.estimators.base import PICKLE_MARK
 from jisrc.estimators.records import ESTIMATORS, Record, from_record, map_records, record_class
+from jisrc.features.encoding import fit_encoder
 from jisrc.features.images import FEWEST_PIXELS
 from jisrc.features.preprocessing import Preprocessor
 from jisrc.features.scaling import common_scale, unit_ranges
+from jisrc.features.schema import Schema, Typed
 from jisrc.kernels.strata import Strata
 from jisrc.recovery import METHODS
 
@@ -64,6 +66,9 @@ MOVED = {
 
 # The parameters that 0.2.0 lacked, with the values that its estimators get.
 NEW_PARAMETERS: dict[str, dict[str, Any]] = {
+    "ISRCClassifier": dict.fromkeys(["class_weight", "kinds", "missing_values"]),
+    "ISRCClassifierCV": dict.fromkeys(["class_weight", "kinds", "missing_values"]),
+    "ISRCImputer": dict.fromkeys(["kinds", "missing_values"]),
     "MatrixCompletion": {"offsets": None},
     "NMF": {"shrinkage": None},
     "RobustPCA": {"scale": False},
@@ -186,6 +191,18 @@ def upgrade(record: Record) -> Record:
     return Record(name, map_records(upgrade, fields))
 
 
+def with_encoder(record: Record) -> Record:
+    """An upgraded ISRC estimator took every column as a number, and had no fences."""
+    fields = record.fields
+    if "model_" not in fields or "encoder_" in fields:
+        return record
+    rows, names = from_record(fields["model_"]).rows, fields.get("feature_names_in_")
+    schema = Schema.of_numbers(rows.shape[1], None if names is None else names.tolist())
+    encoder = fit_encoder(Typed(schema, rows), fenced=fields.get("scale") is not False)
+    positions = {"sources_": np.arange(len(rows))} if "classes_" in fields else {}
+    return Record(record.name, positions | fields | {"encoder_": encoder})
+
+
 def migrate(path: str | os.PathLike) -> Any:
     """Open a pickle that was written with jisrc 0.2.0, and bring jisrc's objects in it up to date.
 
@@ -282,7 +299,7 @@ class _UpgradingPickler(pickle.Pickler):
             return record_class, (value.__name__,)
         if not isinstance(value, Record):
             return NotImplemented
-        new = from_record(upgrade(value))
+        new = from_record(with_encoder(upgrade(value)))
         if isinstance(new, BaseEstimator):
             # Its state comes second, since a request for metadata in it may refer back to it.
             return object.__new__, (type(new),), new.__getstate__()

@@ -26,9 +26,33 @@ documented = SharedText(
 # For the classifiers and the imputer.
 documented_isrc = SharedText(
     documented,
+    X="""
+    X : array or DataFrame of shape (n_samples, n_features)
+        The rows, with NaN or None for each missing entry. A pandas or polars frame may also hold
+        text, categories, booleans, dates and durations.
+    """,
     labels="""
     y : array of shape (n_samples,)
-        The label of each row.
+        The label of each row, or NaN or None if it has none.
+    """,
+    table="""
+    kinds : dict or "continuous", default=None
+        The kinds of some columns, by name or position. Those of the others are inferred. A kind is
+        "continuous", "whole", "boolean", "category", "ordered", "date", "duration", "identifier"
+        or "text", or a list of an ordered category's levels. The last two kinds are left alone.
+        "continuous" takes all columns as they are, and rounds no fill.
+    missing_values : scalar, list or dict, default=None
+        Codes that mark a hole, such as -999 or "unknown". A dict has them by column. Such cells
+        are filled like any other hole.
+    """,
+    class_weight="""
+    class_weight : dict or "balanced", default=None
+        A weight for each class, by which its probability is multiplied. "balanced" makes all
+        classes equally likely beforehand, which finds more rows of a rare one.
+    """,
+    schema="""
+    schema_ : Schema
+        The kind of each column. `schema_.kinds` is a dict of their names.
     """,
     limits="""
     tol : float, default=1e-05
@@ -66,6 +90,7 @@ documented_isrc = SharedText(
     """,
     ranges="""
     scale_ : array of shape (n_features,)
-        Each feature's range, after any log, by which it is divided.
+        Each feature's range, after any log, by which it is divided. It is NaN for a column that is
+        left out.
     """,
 )

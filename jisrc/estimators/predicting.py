@@ -7,13 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from sklearn.base import ClassifierMixin
-from sklearn.utils.multiclass import check_classification_targets, unique_labels
-from sklearn.utils.validation import check_consistent_length, column_or_1d
+from sklearn.utils.class_weight import compute_class_weight
+from sklearn.utils.multiclass import unique_labels
+from sklearn.utils.validation import check_consistent_length
 
 from jisrc.core.arrays import check_count
 from jisrc.core.observed import Observed
-from jisrc.estimators.base import MaskedEstimator, like
+from jisrc.estimators.base import like
+from jisrc.estimators.labels import Labelled, known_labels, read_labels
+from jisrc.estimators.masked import MaskedEstimator
 from jisrc.estimators.parameters import documented_isrc as documented
+from jisrc.features.kinds.categories import Category
+from jisrc.kernels.strata import Strata
+from jisrc.prediction.class_head import ClassHead
 from jisrc.prediction.model import Predictor
 
 
@@ -48,9 +54,11 @@ class Explanation(NamedTuple):
 class MaskedClassifier(ClassifierMixin, MaskedEstimator):
     """A classifier whose `model_` has a `ClassHead`."""
 
+    class_weight: Any
     reject_below: float
     reject_label: Any
     model_: Predictor
+    sources_: np.ndarray
 
     @documented
     def predict(self, X: Any) -> np.ndarray:
@@ -104,6 +112,8 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy on labelled rows. A rejected row counts as wrong.
 
+        Rows with no label are left out.
+
         Parameters
         ----------
         $X
@@ -118,10 +128,12 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         """
         logs = self._log_probabilities(X)
         check_consistent_length(logs, y, sample_weight)
+        y, known = known_labels(y, self.classes_)
         # Text labels cannot be compared with numbers, and this says so.
-        unique_labels(y := column_or_1d(y), self.classes_)
-        right = (self.classes_[logs.argmax(axis=1)] == y) & ~self._label(logs)[1]
-        return float(np.average(right, weights=sample_weight))
+        unique_labels(y, self.classes_)
+        right = (self.classes_[logs[known].argmax(axis=1)] == y) & ~self._label(logs[known])[1]
+        weights = None if sample_weight is None else np.asarray(sample_weight)[known]
+        return float(np.average(right, weights=weights))
 
     @documented
     def explain(self, X: Any, count: int = 3) -> Explanation:
@@ -140,14 +152,14 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         """
         check_count("count", count)
 
-        def work(samples: Observed) -> tuple:
+        def work(samples: Observed, _: np.ndarray) -> tuple:
             logs, codes, gap, trusted = self.model_.predict(samples, self._limits)
             codes = np.pad(codes, [(0, 0), (0, count)])
             rows = np.argpartition(-codes, count - 1, axis=1)[:, :count]
             order = np.lexsort((rows, -np.take_along_axis(codes, rows, axis=1)))
             rows = np.take_along_axis(rows, order, axis=1)
             weights = np.take_along_axis(codes, rows, axis=1).clip(min=0)
-            rows = self.sources_.take(rows, mode="clip") if hasattr(self, "sources_") else rows
+            rows = self.sources_.take(rows, mode="clip")
             return logs, np.where(weights > 0, rows, -1), weights, ~trusted.any(axis=1), gap
 
         logs, rows, weights, empty = self._in_blocks(X, work)
@@ -165,9 +177,10 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         Returns
         -------
         array or DataFrame of shape (n_samples, n_features)
-            `X` with its holes filled, and its other entries exactly as they were.
+            `X` with its holes filled, and its other entries exactly as they were. A pandas frame
+            comes back as one, and so does a polars frame that holds more than numbers.
         """
-        return like(X, self._estimate(X, Observed.fill))
+        return self._complete(X, "pandas" if isinstance(X, pd.DataFrame) else "default")
 
     @documented
     def noise(self, X: Any) -> Any:
@@ -182,24 +195,37 @@ class MaskedClassifier(ClassifierMixin, MaskedEstimator):
         Returns
         -------
         array or DataFrame of shape (n_samples, n_features)
-            The differences in the units of `X`, and 0 at the missing entries.
+            The differences in the units of `X`, which are seconds for dates. They are 0 at the
+            missing entries, and in categories and columns that are left out.
         """
-        return like(X, self._estimate(X, lambda rows, fit: rows.restrict(rows.values - fit)))
 
-    def _read_labelled(self, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray]:
-        """The rows, and each one's place among `classes_`."""
-        is_sequence = isinstance(y, pd.Series | list | np.ndarray)
-        if is_sequence and (lacking := pd.isna(np.asarray(y, object))).any():
-            raise ValueError(f"y has no label at position {lacking.argmax()}")
-        X, y = self._read(X, y, fitting=True)
-        check_classification_targets(y)
-        self.classes_, labels = np.unique(y, return_inverse=True)
-        if len(self.classes_) < 2:
-            raise ValueError(f"y has one class, {self.classes_[0]}; a classifier needs two or more")
-        return X, labels
+        def misses(values: np.ndarray, estimates: np.ndarray) -> np.ndarray:
+            found = values - self.encoder_.expected(estimates)
+            return np.where(np.isfinite(found) & ~self.schema_.where(Category), found, 0)
+
+        return like(X, self._estimate(X, misses))
+
+    def _read_labelled(self, X: Any, y: Any, groups: Any = None) -> Labelled:
+        """The rows that have a label. It sets `classes_`."""
+        if y is None:
+            raise ValueError(
+                f"{type(self).__name__} requires y to be passed, but the target y is None"
+            )
+        labelled = read_labels(self._read_training(X), y, groups)
+        self.classes_ = labelled.classes
+        return labelled
+
+    def _head(self, labels: np.ndarray, rule: str = "sum") -> ClassHead:
+        weights = None
+        if self.class_weight is not None:
+            y = self.classes_[labels]
+            weights = compute_class_weight(self.class_weight, classes=self.classes_, y=y)
+            if not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
+                raise ValueError(f"class_weight must be finite and not negative, got {weights}")
+        return ClassHead(Strata.of(labels), rule, weights)
 
     def _log_probabilities(self, X: Any) -> np.ndarray:
-        def work(samples: Observed) -> tuple:
+        def work(samples: Observed, _: np.ndarray) -> tuple:
             logs, _, gap, trusted = self.model_.predict(samples, self._limits)
             return logs, ~trusted.any(axis=1), gap
 

@@ -22,13 +22,14 @@ COMMON_FIELDS = "n_features_in_ feature_names_in_ output=_sklearn_output_config 
 ESTIMATORS = {
     "ISRCClassifier": """tau loss delta refits penalty metric shrinkage kernel gamma n_neighbors
         n_landmarks coder coder_params atoms n_atoms repair decision scale normalize temperature
+        class_weight kinds missing_values reject_below reject_label tol max_iter
+        encoder_ model_ classes_ recipe_ tau_ sources_ n_iter_""",
+    "ISRCClassifierCV": """p cv loss n_steps random_state class_weight kinds missing_values
         reject_below reject_label tol max_iter
-        model_ classes_ recipe_ tau_ sources_ n_iter_""",
-    "ISRCClassifierCV": """p cv loss n_steps random_state reject_below reject_label tol max_iter
-        model_ classes_ recipe_ forms_ tau_ shrinkage_ gamma_ temperature_ scale_ best_score_
-        validation_ histories_ n_iter_""",
-    "ISRCImputer": """p cv random_state tol max_iter
-        model_ recipe_ error_ scale_ n_iter_""",
+        encoder_ model_ classes_ recipe_ forms_ tau_ shrinkage_ gamma_ temperature_ scale_
+        best_score_ validation_ recall_ sources_ histories_ n_iter_""",
+    "ISRCImputer": """p cv random_state kinds missing_values tol max_iter
+        encoder_ model_ recipe_ error_ scale_ n_iter_""",
     "CUR": """n_components n_rows selection random_state
         components_ prior_ rows_ columns_ C_ U_ R_""",
     "DictionaryLearning": """n_components method alpha n_nonzero_coefs max_iter batch_size
@@ -65,7 +66,7 @@ RECORDS = {
         """preprocessor scaled head members robustness scale imputer_config fills_in_logs
         fewest_to_rebuild""",
     ),
-    "ClassHead": ("prediction.class_head:ClassHead", "strata rule"),
+    "ClassHead": ("prediction.class_head:ClassHead", "strata rule class_weights"),
     "Member": ("prediction.model:Member", "coder weights outlier_threshold"),
     "Robustness": ("prediction.model:Robustness", "loss delta refits"),
     "Imputer": ("imputation.model:Imputer", "preprocessor scaled config strata room"),
@@ -79,6 +80,20 @@ RECORDS = {
     ),
     "LandmarkCoder": ("kernels.landmarks:LandmarkCoder", "n_landmarks tau gamma shrinkage sparse"),
     "Strata": ("kernels.strata:Strata", "of_row sizes"),
+    "Encoder": ("features.encoding:Encoder", "schema of_feature levels fences"),
+    "Fences": ("features.fences:Fences", "lowest highest low high low_code high_code tiny"),
+    "Schema": ("features.schema:Schema", "names distinct of_column given conventions"),
+    "Conventions": ("features.spelling.base:Conventions", "decimal day_first semicolons"),
+    "Continuous": ("features.kinds.numbers:Continuous", "decimals"),
+    "Whole": ("features.kinds.numbers:Whole", ""),
+    "Boolean": ("features.kinds.numbers:Boolean", ""),
+    "Category": ("features.kinds.categories:Category", "levels"),
+    "Ordered": ("features.kinds.categories:Ordered", "levels"),
+    "Date": ("features.kinds.times:Date", "step earliest latest"),
+    "Duration": ("features.kinds.times:Duration", "step earliest latest"),
+    "Identifier": ("features.kinds.identifier:Identifier", ""),
+    "Text": ("features.kinds.text:Text", ""),
+    "Empty": ("features.kinds.text:Empty", ""),
     "Preprocessor": ("features.preprocessing:Preprocessor", "warp scaling"),
     "Warp": ("features.warping:Warp", "columns centres widths lowest highest"),
     "Scaling": ("features.scaling:Scaling", "origin spans usable"),

@@ -22,8 +22,15 @@ from sklearn.utils.validation import check_is_fitted
 from jisrc.core.atomic import replacing
 from jisrc.core.containers import unpack
 from jisrc.estimators.constraints import check_parameters
-from jisrc.estimators.migration import PICKLE_SIGNATURES, upgrade
-from jisrc.estimators.records import ESTIMATORS, Record, attributes, from_record, to_record
+from jisrc.estimators.migration import PICKLE_SIGNATURES, upgrade, with_encoder
+from jisrc.estimators.records import (
+    ESTIMATORS,
+    Record,
+    attributes,
+    from_record,
+    map_records,
+    to_record,
+)
 
 FORMAT, VERSION, HEADER = "jisrc model", 2, "model.json"
 
@@ -151,7 +158,7 @@ def _read_record(header: dict, archive: zipfile.ZipFile) -> Record:
 
     parameters, fitted = _decode([header["parameters"], header["fitted"]], read_array)
     record = Record(header["estimator"], parameters | fitted)
-    return upgrade(record) if header["version"] == 1 else record
+    return with_encoder(upgrade(record) if header["version"] == 1 else record)
 
 
 def _mismatch(estimator: Record) -> str | None:
@@ -165,6 +172,10 @@ def _mismatch(estimator: Record) -> str | None:
     if "components_" in fields and fields["components_"].shape[1:] != (features,):
         return f"its components do not have {features} features"
     if "model_" in listed:
+        encoder = map_records(from_record, fields["encoder_"])
+        if len(encoder.schema) != features or len(encoder.schema.names or encoder.used) != features:
+            return f"its schema does not have {features} columns"
+        features = len(encoder.of_feature)
         labels, sizes = (model := from_record(fields["model_"])).strata
         if model.scaled.shape != (len(labels), features) or len(np.bincount(labels)) != len(sizes):
             return f"its training rows do not have {features} features and a class each"
@@ -191,6 +202,8 @@ def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
         return {record.name: encode_fields(record.fields)}
     if isinstance(value, dict) and all(isinstance(name, str) for name in value):
         return {"dict": encode_fields(value)}
+    if isinstance(value, dict):
+        return {"items": _encode([[*item] for item in value.items()], arrays)}
     if isinstance(value, list | tuple | range):
         items = [_encode(item, arrays) for item in value]
         return {"tuple": items} if isinstance(value, tuple) else items
@@ -228,6 +241,8 @@ def _decode(value: Any, read_array: Callable[[str], np.ndarray]) -> Any:
             return np.dtype(dtype).type(item)
         case "tuple", items:
             return tuple(items)
+        case "items", items:
+            return dict(items)
         case "objects", items:
             return np.array(items, object)
         case "sparse", [data, rows, columns, shape]:

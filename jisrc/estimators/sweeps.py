@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,12 +10,13 @@ from sklearn.base import clone
 
 from jisrc.core.arrays import check_count
 from jisrc.core.checkpoint import Checkpoint
-from jisrc.core.observed import observe
 from jisrc.estimators.migration import old_sweep_jobs
-from jisrc.estimators.parameters import documented
+from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.predicting import MaskedClassifier
+from jisrc.features.schema import Typed
 from jisrc.prediction.classify import nearest_neighbour
 from jisrc.tuning.sweeps import FRACTIONS
+from jisrc.validation.copies import originals
 from jisrc.validation.folds import Progress, assign_folds
 from jisrc.validation.masks import check_fractions
 
@@ -53,7 +53,7 @@ def sweep(
     y : array of shape (n_samples,)
         The label of each row.
     groups : array of shape (n_samples,), default=None
-        A name for each row. Rows with the same name are held out together.
+        A name for each row. Rows with the same name are held out together, and so are copies.
     p : float or sequence of float, default=(0.1, 0.2, ..., 1.0)
         The probabilities with which each observed entry of a held-out row is kept.
     repeats : int, default=3
@@ -86,27 +86,24 @@ def sweep(
     (True, 1.0)
     """
     check_count("repeats", repeats)
-    X, labels = clone(classifier)._read_labelled(X, y)
-    fractions, generator = check_fractions(p), np.random.default_rng(seed)
-    folds = assign_folds(labels, groups, max(repeats, 5), generator)
+    rows, classes, labels, groups, _ = clone(classifier)._read_labelled(X, y, groups)
+    X, fractions = rows.values, check_fractions(p)
+    classifier, folds, saved = _resume(
+        classifier, checkpoint, rows, labels, groups, fractions, repeats, seed
+    )
     chosen = np.unique(folds)[:repeats]
-    shape = len(chosen), len(fractions), len(METHODS)
-    classifier, saved = _resume(classifier, checkpoint, shape, X, labels, folds, fractions, seed)
     for repeat in np.flatnonzero(~saved.done).tolist():
         fold, generator, scores = chosen[repeat], np.random.default_rng([seed, repeat]), []
         kept = folds != fold
         held = np.resize(generator.permutation(np.flatnonzero(~kept)), SAMPLES)
-        grouped = groups is not None and hasattr(classifier, "cv")
-        kept_groups = [np.asarray(groups)[kept]] if grouped else []
-        fitted = clone(classifier).fit(X[kept], labels[kept], *kept_groups)
+        kept_groups = [groups[kept]] if groups is not None and hasattr(classifier, "cv") else []
+        fitted = clone(classifier).fit(rows.take(kept), classes[labels[kept]], *kept_groups)
         for fraction in fractions:
             samples = np.where(generator.random(X[held].shape) < fraction, X[held], np.nan)
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Rows .* have no usable entry")
-                own = fitted.predict(samples)
-            scaled = (model := fitted.model_).preprocessor.apply(observe(samples))
-            nearest = nearest_neighbour(model.scaled, model.head.targets, *scaled)
-            scores.append([np.mean(found == labels[held]) for found in (own, nearest)])
+            own = fitted.explain(rows._replace(values=samples), 1).labels
+            scaled = (model := fitted.model_).preprocessor.apply(fitted.encoder_.encode(samples))
+            nearest = fitted.classes_[nearest_neighbour(model.scaled, model.head.targets, *scaled)]
+            scores.append([np.mean(found == classes[labels[held]]) for found in (own, nearest)])
             progress(repeat * len(fractions) + len(scores), len(chosen) * len(fractions))
         saved.keep(repeat, scores)
     levels = [range(len(chosen)), fractions, METHODS]
@@ -114,12 +111,30 @@ def sweep(
     return pd.DataFrame({"accuracy": saved.results.ravel()}, index).swaplevel(0, 2).reset_index()
 
 
-def _resume(classifier: MaskedClassifier, *job: Any) -> tuple[Any, Checkpoint]:
-    """The job's checkpoint, and the classifier with which that checkpoint was begun."""
+def _resume(
+    classifier: MaskedClassifier,
+    path: str | os.PathLike | None,
+    rows: Typed,
+    labels: np.ndarray,
+    groups: np.ndarray | None,
+    fractions: np.ndarray,
+    repeats: int,
+    seed: int,
+) -> tuple[Any, np.ndarray, Checkpoint]:
+    """The classifier and the folds with which the job's checkpoint was begun, and that checkpoint."""
+
+    def attempt(begun_with: Any, first_copies: np.ndarray, *description: Any) -> tuple:
+        generator = np.random.default_rng(seed)
+        folds = assign_folds(labels, groups, max(repeats, 5), generator, first_copies)
+        shape = len(np.unique(folds)[:repeats]), len(fractions), len(METHODS)
+        job = rows.values, labels, folds, fractions, seed, *description
+        return begun_with, folds, Checkpoint(path, shape, *job)
+
+    first_copies = originals(rows.values[:, rows.schema.usable])
     try:
-        return classifier, Checkpoint(*job, type(classifier).__name__, classifier.get_params())
+        return attempt(classifier, first_copies, type(classifier).__name__, classifier.get_params())
     except ValueError:
         for begun_with, *description in old_sweep_jobs(classifier):
             with contextlib.suppress(ValueError):
-                return begun_with, Checkpoint(*job, *description)
+                return attempt(begun_with, np.arange(len(labels)), *description)
         raise

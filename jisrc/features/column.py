@@ -1,32 +1,53 @@
 """A column as the kinds see it, whatever file or frame it comes from."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+import dataclasses
+import functools
+from collections.abc import Sequence
 
 import numpy as np
 
-
-class Cells(NamedTuple):
-    """The first cells of a column."""
-
-    texts: list[str]  # as their author saw them, and "" where blank
-    numbers: np.ndarray  # NaN where a cell is missing or is text
-    has_numerals: bool  # whether any holds a number, in any country's spelling
-
-    @property
-    def distinct(self) -> bool:
-        """Whether no cell is repeated."""
-        return len(set(self.texts)) == len(self.texts)
+from jisrc.features.spelling.base import Sense
 
 
-class Column(NamedTuple):
-    """A column of a table, which may be one of very many.
+@dataclasses.dataclass(frozen=True, eq=False)
+class Column:
+    """A column whose cells have been read.
 
-    So a kind must rule out ordinary numeric columns by the other fields before it calls `cells`.
+    Attributes:
+        name: It is None if the table has no header.
+        sense: What its cells were read as.
+        numbers: A value for each row, or NaN for a hole. For text it is a position in `texts`.
+        texts: Its distinct texts. Words such as NA are among them, since they may be categories.
+        declared: Whether its type says that the texts are categories, and lists them.
+        ordered: Whether that type also says that they are in order.
+        leading: Whether it is the first column that has a value.
+        is_index: Whether the file marks it as the table's index.
+        marks: The words that mark holes in the table's columns of numbers, in lower case.
     """
 
-    name: str | None  # None if the table has no header
-    leading: bool  # whether it is the first column that is not blank
-    is_index: bool  # whether the file marks it as the table's index
-    first_text: Callable[[], str]  # gives its first cell that is not blank, or ""
-    cells: Callable[[], Cells]
+    name: str | None
+    sense: Sense
+    numbers: np.ndarray
+    texts: Sequence[str] = ()
+    declared: bool = False
+    ordered: bool = False
+    leading: bool = False
+    is_index: bool = False
+    marks: frozenset[str] = frozenset()
+
+    @functools.cached_property
+    def observed(self) -> np.ndarray:
+        """The `numbers` that are no holes, in the rows' order."""
+        return self.numbers[np.isfinite(self.numbers)]
+
+    @functools.cached_property
+    def is_whole(self) -> bool:
+        """Whether it has numbers, and none has a fraction."""
+        first, every = self.observed[:4].tolist(), self.observed
+        whole = bool(first) and all(map(float.is_integer, first)) and not (every % 1).any()
+        return self.sense == "number" and whole
+
+    @functools.cached_property
+    def counts(self) -> np.ndarray:
+        """How often each of the `texts` occurs."""
+        return np.bincount(self.observed.astype(int), minlength=len(self.texts))

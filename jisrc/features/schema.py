@@ -1,28 +1,198 @@
-"""Decide what kind each column of a table is, from its name and its first cells.
+"""The kind of each column of a table: inferred from the training rows, and kept for new ones.
 
-To add a kind, write a module in `kinds/` that has the members of `Kind`, and name it in `KINDS`.
+To add a kind, subclass `kinds.base.Kind`, and name it in `KINDS`.
 """
 
-from typing import Protocol
+import dataclasses
+import difflib
+import functools
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from jisrc.features.column import Column
-from jisrc.features.kinds import identifier, number
+from jisrc.features.kinds.base import Kind
+from jisrc.features.kinds.categories import Category, Ordered
+from jisrc.features.kinds.identifier import Identifier
+from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+from jisrc.features.kinds.text import Empty, Text
+from jisrc.features.kinds.times import Date, Duration
+from jisrc.features.parsing import Parser, Request
+from jisrc.features.spelling.base import Conventions, Sense
+from jisrc.features.spelling.cells import listed, text
+
+# A column is of the first kind that matches it.
+KINDS: tuple[type[Kind], ...] = (
+    *(Empty, Identifier, Boolean, Whole, Continuous),
+    *(Date, Duration, Ordered, Category, Text),
+)
+BY_NAME = {kind.name: kind for kind in KINDS}
+
+# A kind's name, or the levels of an ordered category, for some of the columns' positions.
+Overrides = Mapping[int, str | Sequence[Any]]
 
 
-class Kind(Protocol):
-    """What a module in `kinds/` defines."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Schema:
+    """The kinds of a table's columns. `kinds` gives each column's by name.
 
-    def matches(self, column: Column) -> bool:
-        """Whether the column is of this kind."""
+    Attributes
+    ----------
+    names : tuple of str or None
+        The columns' names, or None for an array.
+    distinct : tuple
+        The distinct kinds, each with what it has learned, such as a category's `levels`.
+    of_column : array of shape (n_columns,)
+        The position of each column's kind in `distinct`.
+    given : boolean array of shape (n_columns,)
+        Whether the user gave each column's kind.
+    conventions : tuple
+        The training table's decimal mark and order of day and month. They settle new cells such
+        as 1.234 and 01/02/2024 if nothing else does.
+    """
 
-    def why_left_out(self, column: Column) -> str | None:
-        """The rest of a sentence that begins with the column's name, or None for a feature."""
+    names: tuple[str, ...] | None
+    distinct: tuple[Kind, ...]
+    of_column: np.ndarray
+    given: np.ndarray
+    conventions: Conventions = Conventions()  # noqa: RUF009 (a tuple cannot change)
+
+    @classmethod
+    def of(cls, names: Sequence[str] | None, kinds: Iterable[Kind], *rest: Any) -> "Schema":
+        """From each column's kind."""
+        places: dict[Kind, int] = {}
+        of_column = np.array([places.setdefault(kind, len(places)) for kind in kinds], int)
+        return cls(None if names is None else tuple(names), tuple(places), of_column, *rest)
+
+    @classmethod
+    def of_numbers(cls, count: int, names: Sequence[str] | None = None) -> "Schema":
+        """With so many columns that are given as continuous."""
+        return cls.of(names, [Continuous()] * count, np.ones(count, bool))
+
+    def __len__(self) -> int:
+        return len(self.of_column)
+
+    def __getitem__(self, place: int) -> Kind:
+        return self.distinct[self.of_column[place]]
+
+    def __repr__(self) -> str:
+        return f"Schema({listed([f'{self.title(at)}: {self[at]}' for at in range(len(self))])})"
+
+    @property
+    def kinds(self) -> dict[str | int, str]:
+        """The name of each column's kind, as the parameter `kinds` takes it."""
+        return {self.title(place): self[place].name for place in range(len(self))}
+
+    def title(self, place: int) -> str | int:
+        """A column's name, or its position if it has none."""
+        return int(place) if self.names is None else self.names[place]
+
+    def where(self, *kinds: type[Kind]) -> np.ndarray:
+        """Whether each column is of one of these kinds."""
+        return np.array([isinstance(kind, kinds) for kind in self.distinct])[self.of_column]
+
+    @functools.cached_property
+    def usable(self) -> np.ndarray:
+        """Whether each column's kind lets it be a feature."""
+        return np.array([not kind.why_left_out for kind in self.distinct])[self.of_column]
+
+    def groups(self) -> Iterator[tuple[Kind, np.ndarray]]:
+        """Each distinct kind, with the positions of its columns."""
+        return (
+            (kind, np.flatnonzero(self.of_column == at)) for at, kind in enumerate(self.distinct)
+        )
+
+    def take(self, places: list[int]) -> "Schema":
+        """With only these columns."""
+        names = self.names and [self.names[at] for at in places]
+        return Schema.of(names, map(self.__getitem__, places), self.given[places], self.conventions)
+
+    def requests(self, codes: Sequence[Collection[Any]]) -> list[Request]:
+        """How a parser is to read new rows, given each column's `codes` for a hole."""
+        senses = [self.distinct[at].sense for at in self.of_column.tolist()]
+        return list(map(Request, self.names or range(len(self)), senses, codes))
+
+    def values(self, parser: Parser, numbers: np.ndarray, places: np.ndarray) -> np.ndarray:
+        """The values of the rows that `parser.parse` has turned into `numbers`, which it changes.
+
+        The parser has read the columns at `places`, and all others get NaN.
+        """
+        for at in parser.texts:
+            numbers[:, at] = self[places[at]].values(parser.column(at, numbers[:, at]))
+        if np.array_equal(places, np.arange(len(self))):
+            return numbers
+        values = np.full((len(numbers), len(self)), np.nan)
+        values[:, places] = numbers
+        return values
+
+    def remarks(self, parser: Parser, places: np.ndarray) -> Iterator[str]:
+        """Sentences on the unseen categories and the detection limits that `parser` has read."""
+        unseen = {at: sorted(cells) for at, cells in parser.strays.items()}
+        for at, texts in parser.texts.items():
+            values = self[places[at]].values(parser.column(at, np.arange(len(texts))))
+            unseen[at] = [
+                name
+                for name, own in texts.items()
+                if own in parser.seen[at] and np.isinf(values[own])
+            ]
+        for at in filter(unseen.get, sorted(unseen)):
+            yield (
+                f"Column {self.title(places[at])!r} has {listed(unseen[at])}, which is none of its "
+                "known categories. Such a cell counts as missing, and is left as it is."
+            )
+        for at, cells in parser.limits.items():
+            yield (
+                f"Column {self.title(places[at])!r} has detection limits, such as {min(cells)!r}. Each "
+                "is read as the limit itself, and left as it is. Do not empty those cells, as "
+                "their fills would lie on the wrong side of the limit."
+            )
 
 
-# A column is of the first kind that matches it. The last matches every column.
-KINDS: tuple[Kind, ...] = (identifier, number)
+class Typed(NamedTuple):
+    """Rows as the values of their columns' kinds, which the estimators take in place of a table."""
+
+    schema: Schema
+    values: np.ndarray
+    named: bool = True  # whether the schema's names came from a header
+
+    def take(self, rows: Any) -> "Typed":
+        """Some of the rows."""
+        return self._replace(values=self.values[rows])
 
 
-def kind_of(column: Column) -> Kind:
-    """The column's kind, as one of `KINDS`."""
-    return next(kind for kind in KINDS if kind.matches(column))
+def sense_of(override: str | Sequence[Any] | None) -> Sense | None:
+    """What a column with this override is read as. It raises if that names no kind."""
+    if not isinstance(override, str):
+        return None if override is None else Ordered.sense
+    if override not in BY_NAME:
+        close = difflib.get_close_matches(override, BY_NAME) or [*BY_NAME]
+        raise ValueError(f"{override!r} is no kind of column; choose from {listed(close, 10)}")
+    return BY_NAME[override].sense
+
+
+def infer_kind(column: Column, override: str | Sequence[Any] | None = None) -> Kind:
+    """The kind that the user gave, or else the first that matches."""
+    if override is None:
+        return next(kind for kind in KINDS if kind.matches(column)).fit(column)
+    if not isinstance(override, str):
+        return Ordered(tuple(map(text, override)))
+    empty = BY_NAME[override].sense != "number" and not len(column.observed)
+    return Empty() if empty else BY_NAME[override].fit(column)
+
+
+def infer_schema(parser: Parser, columns: Sequence[Column], overrides: Overrides) -> Schema:
+    """The schema of a training table.
+
+    A count that would be the table's only column with values is no identifier.
+    """
+    kinds = [infer_kind(column, overrides.get(place)) for place, column in enumerate(columns)]
+    if all(kind.why_left_out for kind in kinds):
+        for place, column in enumerate(columns):
+            if column.is_whole and not column.is_index and place not in overrides:
+                kinds[place] = Whole()
+    names = [column.name or "" for column in columns]
+    named = any(column.name is not None for column in columns)
+    conventions = parser.conventions._replace(semicolons=False)
+    given = np.isin(np.arange(len(kinds)), [*overrides])
+    return Schema.of(names if named else None, kinds, given, conventions)

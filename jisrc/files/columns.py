@@ -2,33 +2,37 @@
 
 import collections
 import difflib
-import functools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jisrc.features.column import Cells, Column
-from jisrc.features.kinds import identifier as identifier_kind
-from jisrc.features.schema import kind_of
-from jisrc.features.spelling.cells import key, looks_numeric, number, text
-from jisrc.files.source import MOST_FEATURES, Layout, Tell
+from jisrc.features.column import Column
+from jisrc.features.kinds.identifier import Identifier
+from jisrc.features.names import may_name_an_identifier, names_an_identifier
+from jisrc.features.spelling.cells import key, listed, number, text
+from jisrc.files.source import Layout, Tell
 from jisrc.files.table import Table
 
 ENDS = {"first": "1", "last": "-1"}
 
 
 class Choices(NamedTuple):
-    """The options that name a table's columns, its sheet, and whether it has a header."""
+    """The options that name a table's columns, and say how to read it."""
 
     label: str | None = None
     identifier: str | None = None
     groups: str | None = None
     ignore: Sequence[str] = ()
+    kinds: Sequence[str] = ()  # each as COLUMN=KIND
+    missing: Sequence[str] = ()  # each as CODES or COLUMN=CODES
     sheet: str | None = None
     header: bool | None = None
+    encoding: str | None = None
+    decimal: str | None = None
+    day_first: bool | None = None
 
 
 class Roles(NamedTuple):
@@ -72,102 +76,103 @@ class Names:
         if (place := self.get(name)) is not None or name is None:
             return place
         names = self.table.columns
+        places = [place for place in range(len(self.table.names)) if place not in self.table.index]
         position = ENDS.get(key(name), key(name))
         if re.fullmatch(r"-?[1-9]\d*", position) and abs(int(position)) <= len(names):
-            return int(position) - 1 if int(position) > 0 else int(position) + len(names)
+            return places[int(position) - (int(position) > 0)]
         hint = f"it has no header, so give a number from 1 to {len(names)}, or 'last'"
         if self.table.named:
             hint = f"it has {listed(difflib.get_close_matches(name, names) or names)}"
         raise ValueError(f"{self.table.path} has no column {name!r} for {option}; {hint}")
 
+    def several(self, names: str, option: str) -> list[int]:
+        """The columns in a list with commas, unless a column has that very name."""
+        parts = names.split(",") if self.get(names) is None else [names]
+        return [place for part in parts if (place := self.chosen(part, option)) is not None]
 
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """The first few names in quotes, for a message."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(map(repr, names[:most])) + more
+    def kinds(self, settings: Sequence[str]) -> dict[int, str | list[str]]:
+        """The kind, or the ordered levels, that --kind gives each column."""
+        found: dict[int, str | list[str]] = {}
+        for setting in settings:
+            names, equals, kind = setting.rpartition("=")
+            if not equals:
+                raise ValueError(
+                    f"--kind must be like zip=category or 'size=S<M<L', got {setting!r}"
+                )
+            override = [*map(text, kind.split("<"))] if "<" in kind else key(kind)
+            found |= dict.fromkeys(self.several(names, "--kind"), override)
+        return found
+
+    def codes(self, settings: Sequence[str]) -> dict[int | None, list[str]]:
+        """The codes that --missing gives each column. Those for all columns are under None."""
+        found = collections.defaultdict[int | None, list[str]](list)
+        for setting in settings:
+            names, _, codes = setting.rpartition("=")
+            for place in self.several(names, "--missing") if names else [None]:
+                found[place] += map(text, codes.split(","))
+        return found
 
 
-def training_roles(
-    table: Table, head: pd.DataFrame, choices: Choices, tell: Tell
-) -> tuple[Roles, Layout]:
-    """Every column is a feature unless it has another role, or its kind leaves it out."""
-    finder, names = Names(table, table.names), table.names
-    label = finder.chosen(choices.label or table.label, "--label")
+def training_roles(finder: Names, choices: Choices) -> Roles:
+    """Every column may be a feature unless an option gives it another role."""
+    label = finder.chosen(choices.label or finder.table.label, "--label")
     identifier = finder.chosen(choices.identifier, "--id")
     groups = finder.chosen(choices.groups, "--groups")
-    taken = {label, identifier, groups}
-    for name in choices.ignore:
-        # Commas separate several names, unless a column has that very name.
-        parts = name.split(",") if finder.get(name) is None else [name]
-        taken |= {finder.chosen(part, "--ignore") for part in parts}
-    for place, column in columns_of(table, head, {label}):
-        kind = kind_of(column)
-        if identifier is None and kind is identifier_kind:
-            identifier = place
-        if place not in taken and (reason := kind.why_left_out(column)):
-            taken.add(place)
-            tell(f"Column {names[place] or place + 1!r} {reason}")
-    # A nameless column is a margin, or an index that was written along with the table.
-    free = [place for place in range(len(names)) if place not in taken]
-    features = [place for place in free if names[place]]
-    if used := [place for place in free if not names[place] and any(map(text, head[place]))]:
-        raise ValueError(
-            f"{table.path}: column {used[0] + 1} has no name; "
-            f"name it, or pass --ignore {used[0] + 1}"
+    taken = {label, identifier, groups}.union(
+        *(finder.several(names, "--ignore") for names in choices.ignore)
+    )
+    free = [place for place in range(len(finder.names)) if place not in taken]
+    return Roles(free, [True] * len(free), label, identifier, groups)
+
+
+def find_identifier(table: Table, head: pd.DataFrame, taken: set[int | None]) -> int | None:
+    """The first column that is not `taken` and names the rows, judged from the `head` alone."""
+    first = next((place for place in head if any(map(text, head[place]))), None)
+    for place in dict.fromkeys([*table.index, *range(len(table.names))]):
+        name = table.names[place] if table.named else None
+        if place in taken or not (
+            place in (first, *table.index)
+            or names_an_identifier(name)
+            or may_name_an_identifier(name)
+        ):
+            continue
+        positions, texts = pd.factorize(
+            np.array([text(cell) or None for cell in head[place]], object)
         )
-    if not 0 < len(features) <= MOST_FEATURES:
+        numbers = [number(cell) for cell in texts]
+        own = np.array([*(range(len(texts)) if None in numbers else numbers), np.nan])[positions]
+        facts = {"leading": place == first, "is_index": place in table.index}
+        column = Column(name, "text" if None in numbers else "number", own, list(texts), **facts)
+        if Identifier.matches(column):
+            return place
+    return None
+
+
+def matching_names(table: Table, layout: Layout, tell: Tell) -> Names:
+    """The model's name for each column: its own, or by position if either table has no header."""
+    if table.named and layout.named:
+        return Names(table, table.names)
+    fitting = [[*layout.features, layout.label or ""]] if table.label else layout.orders()
+    if not (fitting := [option for option in fitting if len(option) == len(table.columns)]):
         raise ValueError(
-            f"{table.path} has {len(features):,} feature columns; "
-            f"the limits are 1 and {MOST_FEATURES:,}"
+            f"{table.path} has {len(table.columns)} columns, but with no header to match them by "
+            f"it needs the model's {len(layout.features)} features, "
+            f"or all {len(layout.columns)} training columns"
         )
-    feature_names = [names[place] for place in features]
-    for name in feature_names:
-        finder.get(name)  # This refuses two columns of the same name.
-    label_name, id_name = (None if at is None else names[at] for at in (label, identifier))
-    roles = Roles(features, [True] * len(features), label, identifier, groups)
-    return roles, Layout(feature_names, table.columns, table.named, label_name, id_name)
-
-
-def columns_of(
-    table: Table, head: pd.DataFrame, taken: set[int | None]
-) -> Iterator[tuple[int, Column]]:
-    """Yield the position and description of each column that is not `taken`, any index first."""
-
-    @functools.cache
-    def cells(place: int) -> Cells:
-        texts = [text(cell) for cell in head[place]]
-        return Cells(texts, np.array([*map(number, texts)], float), any(map(looks_numeric, texts)))
-
-    def first_text(place: int) -> str:
-        return next(filter(None, map(text, head[place])), "")
-
-    first = next(filter(first_text, head), None)
-    names, index = table.names, table.index
-    for place in dict.fromkeys([*index, *range(len(names))]):
-        if place not in taken:
-            readers = functools.partial(first_text, place), functools.partial(cells, place)
-            name = names[place] if table.named else None
-            yield place, Column(name, place == first, place in index, *readers)
+    if table.named or layout.named:
+        tell("Columns are matched by position, since one of the two tables has no header.")
+    names = iter(fitting[0])
+    return Names(
+        table, ["" if at in table.index else next(names) for at in range(len(table.names))]
+    )
 
 
 def matching_roles(
-    table: Table, head: pd.DataFrame, layout: Layout, choices: Choices, tell: Tell
+    finder: Names, head: pd.DataFrame, layout: Layout, choices: Choices, tell: Tell
 ) -> Roles:
-    """Find a model's columns in another table: by name, or by position if either has no header."""
-    names = table.names
-    if not (table.named and layout.named):
-        names = table.columns
-        fitting = [[*layout.features, layout.label or ""]] if table.label else layout.orders()
-        if not (fitting := [option for option in fitting if len(option) == len(names)]):
-            raise ValueError(
-                f"{table.path} has {len(names)} columns, but with no header to match them by "
-                f"it needs the model's {len(layout.features)} features, "
-                f"or all {len(layout.columns)} training columns"
-            )
-        names = fitting[0]
-        if table.named or layout.named:
-            tell("Columns are matched by position, since one of the two tables has no header.")
-    finder, wanted, found = Names(table, names), set(layout.features), dict[str, int]()
+    """Find a model's columns in another table."""
+    table, names = finder.table, finder.names
+    wanted, found = set(layout.features), dict[str, int]()
     for name in layout.features:
         # A loose match must not take a column that has the exact name of another feature.
         if (at := finder.get(name)) is not None and (names[at] == name or names[at] not in wanted):
@@ -185,6 +190,5 @@ def matching_roles(
     if choices.identifier:
         identifier = finder.chosen(choices.identifier, "--id")
     elif identifier is None:
-        others = columns_of(table, head, {label, *features})
-        identifier = next((at for at, column in others if kind_of(column) is identifier_kind), None)
+        identifier = find_identifier(table, head, {label, *features})
     return Roles(features, [name in found for name in layout.features], label, identifier)

@@ -12,6 +12,7 @@ import numpy as np
 from PIL import Image
 
 from jisrc.core.atomic import replacing
+from jisrc.features.schema import Schema
 from jisrc.features.spelling.cells import text
 from jisrc.files.images.formats import open_image, read_pictures, write_new
 from jisrc.files.images.picture import CMYK, RGB, Outline
@@ -57,6 +58,7 @@ class FolderSource(Source):
         self.labelled = len(loose) < len(self.images)
         self.shape = (layout and layout.image) or choose_shape(outlines, size, tell, usual)
         self.layout = layout or Layout(image=self.shape)
+        self.schema = Schema.of_numbers(int(np.prod(self.shape)))
         if layout is None:
             if self.labelled and loose:
                 raise ValueError(

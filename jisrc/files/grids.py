@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jisrc.features.spelling.cells import key, looks_numeric, number, text
+from jisrc.features.spelling.cells import key, number, text
+from jisrc.features.spelling.numbers import looks_numeric
 from jisrc.files.headers import locate, short_header
 from jisrc.files.table import Chunk, Clues, Table, native, numbered
 

@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from jisrc.features.spelling.cells import key, looks_numeric, number, text
+from jisrc.features.spelling.cells import key, number, text
+from jisrc.features.spelling.numbers import looks_numeric
 from jisrc.files.table import Clues
 
 Rows = Sequence[Sequence[Any]]

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jisrc.features.schema import Schema, Typed
+
 # A model keeps its training rows, and fitting holds about a dozen copies of them.
 MOST_TRAINING_CELLS, MOST_FEATURES = 2**25, 2**16
 
@@ -26,6 +28,7 @@ class Layout:
         identifier: The name of the column that names the rows, if there is one.
         image: For images, the height, width and channels to which each is brought.
         rows: The training rows' identifiers.
+        holes: For a table, the training cells in whose place the model holds an estimate.
     """
 
     features: list[str] = dataclasses.field(default_factory=list)
@@ -35,17 +38,26 @@ class Layout:
     identifier: str | None = None
     image: list[int] | None = None
     rows: list[str] = dataclasses.field(default_factory=list)
+    holes: np.ndarray | None = None
 
     def orders(self) -> list[list[str]]:
         """The lists of columns that a table without a header may have."""
         return [self.features, self.columns, [name for name in self.columns if name != self.label]]
 
 
+class Fitted(NamedTuple):
+    """What a model says on how to read new samples."""
+
+    layout: Layout
+    schema: Schema
+    missing: Any = None  # its parameter `missing_values`
+
+
 class Batch(NamedTuple):
     """Consecutive samples of a source.
 
     Attributes:
-        values: Has shape (n_samples, n_features), with NaN where an entry is missing.
+        values: Has shape (n_samples, n_features), and holds the values of the schema's kinds.
         identifiers: Each sample's name, or else its number.
         labels: Each sample's label, or "" if it has none.
         groups: Each sample's group, or "" if it has none.
@@ -63,19 +75,32 @@ class Batch(NamedTuple):
     sizes: np.ndarray
     done: float
 
+    def take(self, rows: np.ndarray) -> "Batch":
+        """Some of the samples."""
+        names, labels, groups = ([texts[row] for row in rows] for texts in self[1:4])
+        return Batch(
+            self.values[rows], names, labels, groups, self.holes[rows], self.sizes[rows], self.done
+        )
+
 
 class Source:
     """A table or a folder of images, which is read in batches.
 
     Attributes:
+        schema: The kinds of the features. For a training table, `read_all` sets it.
         identifier: The heading under which results list the samples' identifiers.
         labelled: Whether the samples have labels.
     """
 
     path: Path
     layout: Layout
+    schema: Schema
     identifier: str
     labelled: bool
+
+    def typed(self, values: np.ndarray) -> Typed:
+        """A batch's values as the estimators take them."""
+        return Typed(self.schema, values, self.layout.named)
 
     def batches(self) -> Iterator[Batch]:
         raise NotImplementedError

@@ -1,46 +1,41 @@
 """A table of any format as a source of samples."""
 
-import collections
 import itertools
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jisrc.core.atomic import replacing
-from jisrc.features.spelling.cells import has_dates, looks_numeric, number, spell, text
-from jisrc.files.columns import ENDS, Choices, listed, matching_roles, training_roles
-from jisrc.files.delimited import Delimited
+from jisrc.features.fences import PLAIN_CODE
+from jisrc.features.frames import codes_by_column
+from jisrc.features.parsing import CellError, Parser, Request
+from jisrc.features.spelling.base import Conventions
+from jisrc.features.spelling.cells import HOLES, key, loosely, plural, text
+from jisrc.features.spelling.numbers import looks_numeric
+from jisrc.files.columns import ENDS, Choices, Roles, matching_names, matching_roles
+from jisrc.files.formats import open_table
 from jisrc.files.grids import Grid
-from jisrc.files.source import Batch, Layout, Source, Tell
-from jisrc.files.table import Clues, Table
+from jisrc.files.source import Batch, Fitted, Layout, Source, Tell
+from jisrc.files.table import Clues
 from jisrc.files.workbooks import Workbook
 
-
-def open_table(path: Path, clues: Clues) -> Table:
-    """Choose the reader by the extension. A file with an unknown extension is read as text.
-
-    The readers that are slow to import are imported only when they are needed.
-    """
-    kind = path.suffix.lower()
-    if kind in (".xlsx", ".xlsm", ".xls"):
-        return Workbook(path, clues)
-    if kind == ".parquet":
-        from jisrc.files.parquet import Parquet
-
-        return Parquet(path)
-    if kind in (".npy", ".npz", ".mat"):
-        from jisrc.files.arrays import Arrays
-
-        return Arrays(path)
-    return Delimited(path, clues)
+# The spellings are settled from about so many cells at the top.
+SAMPLE_CELLS = 2**19
 
 
 class TableSource(Source):
-    """A table that has the columns of a model's `layout`, or is for training if that is None."""
+    """What is common to a training table and to one that a model is applied to.
+
+    Attributes:
+        codes: The codes for a hole that the user has declared, by column or under None for all.
+        parser: It reads the columns in `roles.features`.
+    """
+
+    roles: Roles
+    codes: Mapping[int | None, Sequence[Any]]
+    parser: Parser
 
     def __init__(self, path: Path, layout: Layout | None, choices: Choices, tell: Tell) -> None:
         given = [choices.label, choices.identifier, choices.groups, *choices.ignore]
@@ -48,22 +43,61 @@ class TableSource(Source):
         if layout and layout.named:
             names += filter(None, [*layout.features, layout.label])
         widths = list(map(len, layout.orders())) if layout and not layout.named else []
-        self.path, self.training, self.tell = path, layout is None, tell
-        self.table = table = open_table(path, Clues(names, widths, choices.header, choices.sheet))
+        self.path, self.choices, self.tell = path, choices, tell
+        clues = Clues(names, widths, choices.header, choices.sheet, choices.encoding)
+        self.table = table = open_table(path, clues)
         if isinstance(table, Grid) and not table.named and choices.header is None:
             tell(f"{path} seems to have no header, so all rows are data; --header says otherwise.")
+        if table.encoding == "cp1252" and not choices.encoding:
+            tell(f"{path} is not UTF-8, and is read as Windows-1252; --encoding says otherwise.")
         if (head := next(table.chunks(), None)) is None:
             raise ValueError(f"{path} has no rows of data")
         if isinstance(table, Workbook) and len(table.book.sheet_names) > 1 and not choices.sheet:
             tell(f"Reading the sheet {table.sheet!r}; --sheet chooses another.")
-        if layout is None:
-            self.roles, self.layout = training_roles(table, head.cells, choices, tell)
-        else:
-            self.roles = matching_roles(table, head.cells, layout, choices, tell)
-            self.layout = layout
-        self.labelled, place = self.roles.label is not None, self.roles.identifier
+        self.head = head
+
+    def take_roles(self, roles: Roles) -> None:
+        self.roles, self.labelled, table = roles, roles.label is not None, self.table
+        place = roles.identifier
         self.identifier = "row" if place is None else (table.named and table.names[place]) or "id"
-        table.only_features = not self.training and len(self.roles.features) == len(table.names)
+
+    def codes_of(self, place: int) -> tuple:
+        return (*self.codes.get(None, ()), *self.codes.get(place, ()))
+
+    def settle(self, requests: Sequence[Request], usual: Conventions) -> None:
+        """Make the `parser` for the features."""
+        given = Conventions(
+            self.choices.decimal, self.choices.day_first, self.table.separator == ";"
+        )
+        sample = self.sample()
+        try:
+            self.parser = Parser(sample, requests, given, usual)
+        except ValueError as error:
+            raise ValueError(f"{self.path}, {error}") from None
+
+    def sample(self) -> pd.DataFrame:
+        """The features of the first rows, and of later ones for a column that those leave empty."""
+        parts, empty = [self.head.cells], self.roles.features
+        if self.head.done < 1:
+            empty = [place for place in empty if not has_values(parts[0][place])]
+            chunks = itertools.islice(self.table.chunks(), 1, None)
+            while (early := len(parts) * parts[0].size < SAMPLE_CELLS) or empty:
+                if not (chunk := next(chunks, None)):
+                    break
+                filled = {place for place in empty if has_values(chunk.cells[place])}
+                parts += [chunk.cells] * (early or bool(filled))
+                empty = [place for place in empty if place not in filled]
+        return pd.concat(parts)[self.roles.features]
+
+    def values(self, numbers: np.ndarray) -> np.ndarray:
+        """A batch's values, from what the parser gives."""
+        return self.schema.values(self.parser, numbers, np.flatnonzero(self.roles.present))
+
+    def remarks(self) -> Iterator[str]:
+        """What the user should know once all rows have been read."""
+        yield from self.schema.remarks(self.parser, np.flatnonzero(self.roles.present))
+        if self.table.skipped:
+            yield f"Passed over {plural(self.table.skipped, 'empty row')}."
 
     def batches(self) -> Iterator[Batch]:
         return (batch for _, batch in self.read())
@@ -72,131 +106,72 @@ class TableSource(Source):
         """Yield each batch after the numbers that its rows have in the file."""
         roles, counter = self.roles, itertools.count(1)
         for cells, done in self.table.chunks():
-            values = np.full((len(cells), len(roles.present)), np.nan)
-            values[:, roles.present] = self.numbers(cells[roles.features])
+            try:
+                values = self.values(self.parser.parse(cells[roles.features]))
+            except CellError as error:
+                raise ValueError(f"{self.path}, {error}") from None
             labels, identifiers, groups = (
                 [""] * len(cells) if place is None else [text(cell) for cell in cells[place]]
                 for place in (roles.label, roles.identifier, roles.groups)
             )
             if roles.identifier is None:
                 identifiers = [str(next(counter)) for _ in identifiers]
-            labels = ["" if label == "?" else label for label in labels]
-            if self.training and self.labelled and "" in labels:
-                where = f"{self.path}, row {cells.index[labels.index('')]}"
-                raise ValueError(f"{where}: it has no label; give it one or remove it")
+            unknown = self.unknown_labels(set(labels))
+            labels = ["" if label in unknown else label for label in labels]
             holes, sizes = np.isnan(values).sum(axis=1), np.full(len(cells), values.shape[1])
             yield cells.index, Batch(values, identifiers, labels, groups, holes, sizes, done)
+        for remark in self.remarks():
+            self.tell(remark)
 
-    def numbers(self, cells: pd.DataFrame) -> np.ndarray:
-        """The cells as floats, with NaN where they are missing. Text and infinity are refused."""
-        if all(kind.kind in "biuf" for kind in set(cells.dtypes)):
-            values = cells.to_numpy(float)
-        else:
-            found = [number(cell, self.table.comma) for cell in cells.to_numpy(object).flat]
-            if None in found:
-                self.refuse_text(cells, np.reshape([one is None for one in found], cells.shape))
-            values = np.array(found, float).reshape(cells.shape)
-        if np.isinf(values).any():
-            where = self.locate(cells, np.isinf(values))
-            raise ValueError(f"{where} is infinite; empty the cell if it is missing")
-        return values
-
-    def locate(self, cells: pd.DataFrame, flags: np.ndarray) -> str:
-        """The file, row, column and content of the first flagged cell, for a message."""
-        row, column = np.argwhere(flags)[0]
-        name, cell = self.table.names[cells.columns[column]], text(cells.iat[row, column])
-        return f"{self.path}, row {cells.index[row]}, column {name!r}: {cell[:40]!r}"
-
-    def by_content(self, cells: pd.DataFrame) -> dict[str, str]:
-        """The names of these non-numeric columns, listed under "text" or "dates or times"."""
-        names = collections.defaultdict(list)
-        for place, column in cells.items():
-            names["dates or times" if has_dates(column) else "text"].append(self.table.names[place])
-        return {content: listed(found) for content, found in names.items()}
-
-    def refuse_text(self, cells: pd.DataFrame, flags: np.ndarray) -> NoReturn:
-        """Name the columns that have no number at all, or else the first of the flagged cells."""
-        suspects = cells.columns[flags.any(axis=0)]
-        wordy = [place for place in suspects if not any(map(looks_numeric, cells[place]))]
-        if wordy and self.training:
-            found = " and ".join(map(" in ".join, self.by_content(cells[wordy]).items()))
-            raise ValueError(
-                f"{self.path} has {found}, but features must be numbers; "
-                "name such a column with --label, --id or --ignore, or code it as numbers"
-            )
-        row, column = np.argwhere(flags)[0]
-        remedy = "correct it, or empty the cell if it is missing"
-        if looks_numeric(cells.iat[row, column]):
-            example = spell(-1234.5, self.table.comma)
-            remedy = f"write it like {example}, with no mark between thousands"
-        elif len(cells.columns) > 1 and flags[row].mean() > 0.5:
-            remedy = "if the row holds units or headings, remove it"
-        raise ValueError(f"{self.locate(cells, flags)} is not a number; {remedy}")
-
-    def read_all(self, progress: Callable[[float], None]) -> Batch:
-        """Read all samples for training, and leave out the features that have no value."""
-        batch = super().read_all(progress)
-        if not (known := ~np.isnan(batch.values).all(axis=0)).all() and known.any():
-            names = np.array(self.layout.features)
-            self.tell(f"{listed(names[~known].tolist())}: no values, so left out.")
-            self.layout.features[:] = names[known].tolist()
-            holes, sizes = batch.holes - np.sum(~known), batch.sizes - np.sum(~known)
-            batch = batch._replace(values=batch.values[:, known], holes=holes, sizes=sizes)
-        spellings = collections.defaultdict(list)
-        for label in dict.fromkeys(batch.labels):
-            spellings[label.casefold()].append(label)
-        if alike := [label for labels in spellings.values() if len(labels) > 1 for label in labels]:
-            self.tell(
-                f"The labels {listed(alike)} differ only in letter case, and stay separate classes."
-            )
-        return batch._replace(groups=self.regroup(batch.groups))
-
-    def regroup(self, groups: list[str]) -> list[str]:
-        """If all names of groups differ, as 309_1 and 309_2 do, cut off their last parts."""
-        if self.roles.groups is None or len(set(groups)) < len(groups):
-            return groups
-        stems = [re.sub(r"(?<=.)[-_. /][^-_. /]*$", "", group) for group in groups]
-        if not 1 < len(set(stems)) < len(groups):
-            self.tell("No two rows have the same group, so --groups changes nothing.")
-            return groups
-        self.tell(
-            f"{len(set(stems))} groups, from names such as {groups[0]!r} cut to {stems[0]!r}."
-        )
-        return stems
-
-    def for_filling(self) -> None:
-        """Prepare to fill the table from itself, which needs no labels.
-
-        A column stops being a feature if over a quarter of its first values are not numbers.
-        """
-
-        def is_wordy(column: pd.Series) -> bool:
-            others = [cell for cell in column if not looks_numeric(cell)]
-            words = sum(number(cell, self.table.comma) is None for cell in others)
-            return 3 * words > len(column) - len(others)
-
-        cells = next(self.table.chunks()).cells
-        wordy = [place for place in self.roles.features if is_wordy(cells[place])]
-        for content, names in self.by_content(cells[wordy]).items():
-            manner = "as it is" if content == "text" else "as they are"
-            self.tell(f"{names}: {content}, left {manner}.")
-        if not (features := [place for place in self.roles.features if place not in wordy]):
-            raise ValueError(f"{self.path} has no column of numbers")
-        self.roles = self.roles._replace(features=features, present=[True] * len(features))
-        self.labelled, self.table.only_features = False, len(features) == len(self.table.names)
-
-    def check_output(self, out: Path) -> None:
-        if out.suffix.lower() not in self.table.outputs:
-            raise ValueError(
-                f"--out keeps the layout of {self.path}, so it must end in {self.table.outputs[-1]}"
-            )
+    def unknown_labels(self, labels: set[str]) -> set[str]:
+        """Those that are ? or a declared code. A small number is one only if the label is named."""
+        codes = [
+            code
+            for code in map(loosely, self.codes.get(None, ()))
+            if isinstance(code, str) or abs(code) > PLAIN_CODE
+        ]
+        codes += map(loosely, self.codes.get(self.roles.label, ()) if self.labelled else ())
+        return {label for label in labels if label == "?" or loosely(label) in codes}
 
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        self.check_output(out)
+        places = np.flatnonzero(self.roles.present)
 
         def patch(rows: pd.Index, batch: Batch) -> pd.DataFrame:
-            new = np.where(np.isnan(batch.values), fill(batch), np.nan)
-            return pd.DataFrame(new[:, self.roles.present], rows, self.roles.features)
+            new = np.where(np.isnan(batch.values), fill(batch), np.nan)[:, places]
+            cells, (lines, columns) = np.full(new.shape, None, object), np.nonzero(new == new)
+            cells[lines, columns] = [
+                self.parser.write(at, self.schema[places[at]].shown(value, in_file=True))
+                for at, value in zip(columns.tolist(), new[lines, columns].tolist(), strict=True)
+            ]
+            return pd.DataFrame(cells, rows, self.roles.features, dtype=object)
 
-        with replacing(out) as file:
-            self.table.rewrite(file, itertools.starmap(patch, self.read()))
+        self.table.save(out, itertools.starmap(patch, self.read()))
+
+
+class NewTable(TableSource):
+    """A table that has the columns of a `fitted` model."""
+
+    def __init__(self, path: Path, fitted: Fitted, choices: Choices, tell: Tell) -> None:
+        super().__init__(path, fitted.layout, choices, tell)
+        self.layout, self.schema = fitted.layout, fitted.schema
+        finder = matching_names(self.table, self.layout, tell)
+        self.take_roles(
+            roles := matching_roles(finder, self.head.cells, self.layout, choices, tell)
+        )
+        self.codes = finder.codes(choices.missing)
+        self.table.only_features = len(roles.features) == len(self.table.names)
+        stored = codes_by_column(fitted.missing, pd.Index(self.layout.features))
+        pairs = zip(np.flatnonzero(roles.present).tolist(), roles.features, strict=True)
+        requests = [
+            Request(
+                self.layout.features[at],
+                self.schema[at].sense,
+                (*stored[at], *self.codes_of(place)),
+            )
+            for at, place in pairs
+        ]
+        self.settle(requests, self.schema.conventions)
+
+
+def has_values(column: pd.Series) -> bool:
+    return any(key(cell) not in HOLES for cell in column)

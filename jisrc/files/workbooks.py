@@ -12,7 +12,8 @@ from typing import Any, BinaryIO
 import pandas as pd
 from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
 
-from jisrc.features.spelling.cells import counted, key, looks_numeric
+from jisrc.features.spelling.cells import counted, key
+from jisrc.features.spelling.numbers import looks_numeric
 from jisrc.files.decoding import opening
 from jisrc.files.grids import HEAD, Grid, Row, changes
 from jisrc.files.table import Clues, check_bytes, unreadable

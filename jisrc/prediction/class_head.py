@@ -14,6 +14,7 @@ from jisrc.core.arrays import Array
 from jisrc.core.padding import padded
 from jisrc.kernels.coder import Coded
 from jisrc.kernels.strata import Strata
+from jisrc.prediction.metrics import accuracy_interval, area_under_curve, recalls
 
 
 def by_residual(coded: Coded, classes: Strata) -> np.ndarray:
@@ -45,11 +46,14 @@ def with_priors(sums: Array, sizes: Array) -> Array:
 class ClassHead:
     """A `Head` whose strata are the classes, and whose outputs are their log probabilities.
 
-    The weights of the scores are inverse temperatures. Tuning assumes the rule "sum".
+    The weights of the scores are inverse temperatures. Tuning assumes the rule "sum". Each
+    class's probability is multiplied by its `class_weights`, which is the best decision for a loss
+    with those weights (Elkan, 2001).
     """
 
     strata: Strata
     rule: str = "sum"
+    class_weights: np.ndarray | None = None
 
     @property
     def targets(self) -> np.ndarray:
@@ -66,7 +70,10 @@ class ClassHead:
         return RULES[self.rule](coded, self.strata)
 
     def outputs(self, scores: np.ndarray, informed: np.ndarray) -> np.ndarray:
-        return log_softmax(np.where(informed[:, None], scores, np.log(self.strata.sizes)), axis=1)
+        logs = np.where(informed[:, None], scores, np.log(self.strata.sizes))
+        if self.class_weights is not None:
+            logs = logs + np.log(self.class_weights.clip(min=1e-300))
+        return log_softmax(logs, axis=1)
 
     def confidence(self, outputs: np.ndarray) -> np.ndarray:
         return outputs.max(axis=1)
@@ -98,13 +105,16 @@ class ClassHead:
         return best.x.reshape(-1, 2)
 
     def evaluate(
-        self, scores: np.ndarray, nearest: np.ndarray, targets: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        return {
-            "ISRC": scores.argmax(axis=1) == targets,
-            "Nearest neighbour": self.targets[nearest] == targets,
-            "Largest class": self.strata.sizes.argmax() == targets,
-        }
+        self, outputs: np.ndarray, nearest: np.ndarray, targets: np.ndarray, groups: np.ndarray
+    ) -> dict[str, float]:
+        right, sizes = outputs.argmax(axis=1) == targets, self.strata.sizes
+        low, high = accuracy_interval(right, groups)
+        found = {"ISRC": right.mean(), "low": low, "high": high}
+        found["Balanced"] = np.nanmean(recalls(right, targets, len(sizes)))
+        if len(sizes) == 2:
+            found["AUC"] = area_under_curve(targets == 1, outputs[:, 1] - outputs[:, 0])
+        found["Nearest neighbour"] = np.mean(nearest == targets)
+        return found | {"Largest class": np.mean(sizes.argmax() == targets)}
 
 
 def cross_entropy(

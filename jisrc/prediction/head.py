@@ -64,10 +64,10 @@ class Head(Protocol):
         """
 
     def evaluate(
-        self, scores: np.ndarray, nearest: np.ndarray, targets: np.ndarray
-    ) -> dict[str, np.ndarray]:
-        """How good the summed `scores` are for each sample, and then some baselines, by name.
+        self, outputs: np.ndarray, nearest: np.ndarray, targets: np.ndarray, groups: np.ndarray
+    ) -> dict[str, float]:
+        """How good the `outputs` for held-out rows are, and some baselines, by name.
 
-        The mean of the first entry becomes the model's score. `nearest` is the position of each
-        sample's nearest training row.
+        The first entry becomes the model's score. `nearest` is the target of each row's nearest
+        training row, and rows with the same number in `groups` are not independent.
         """

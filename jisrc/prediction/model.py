@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.observed import Observed
 from jisrc.features.outliers import hide_far_values, within_reach
 from jisrc.features.preprocessing import Preprocessed, Preprocessor
@@ -58,9 +59,9 @@ class Member:
         """The coder's continuous hyperparameters by name, such as "tau"."""
         return {name: value for name, value in vars(self.coder).items() if isinstance(value, float)}
 
-    def weight(self, samples: Observed) -> np.ndarray:
+    def weight(self, masks: Array) -> np.ndarray:
         """The weight for each sample, as a column. It is linear in the observed fraction."""
-        return np.asarray(np.interp(samples.mask.mean(axis=1), (0, 1), self.weights))[:, None]
+        return np.asarray(np.interp(masks.mean(axis=1), (0, 1), self.weights))[:, None]
 
 
 class Prediction(NamedTuple):
@@ -213,7 +214,7 @@ class Predictor(Preprocessed):
         """Add up what each member has `found`, by its weight."""
         scores = codes = gap = total = np.zeros(1)
         for member, coded in zip(self.members, found, strict=True):
-            weight = member.weight(samples)
+            weight = member.weight(samples.mask)
             scores, codes = scores + weight * self.head.scores(coded), codes + weight * coded.codes
             gap, total = np.maximum(gap, coded.gap), total + weight
         mask = np.asarray(samples.mask)

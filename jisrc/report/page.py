@@ -28,7 +28,15 @@ th, td { padding: .35em .7em; text-align: left; vertical-align: top; border-bott
 figure { display: inline-block; margin: 0 1em .3em 0; vertical-align: top; font-size: 13px;
   max-width: 12em; overflow-wrap: anywhere }
 img { display: block; height: 96px; image-rendering: pixelated }
+h3 { font-size: 15px; margin: 1.6em 0 .2em }
+.values { font-size: 13px; white-space: nowrap }
+.values tbody tr:first-child { background: #f1f5f9 }
+.values .hole { color: #888 }
+.values .ignored { color: #b3261e; text-decoration: line-through }
 """
+VALUES_NOTE = """<p>Each sample is followed by the training rows that weigh most in its prediction.
+A dash is a hole. A value that is struck out is far from the training values or an unseen category,
+and counts as missing.</p>"""
 
 
 class Neighbour(NamedTuple):
@@ -37,7 +45,8 @@ class Neighbour(NamedTuple):
     identifier: str
     label: str
     weight: float
-    picture: np.ndarray | None
+    picture: np.ndarray | None = None
+    values: Sequence[str] = ()  # in a table, with "" for a hole
 
 
 class Case(NamedTuple):
@@ -49,11 +58,14 @@ class Case(NamedTuple):
     confidence: float
     observed: float
     neighbours: list[Neighbour]
-    pictures: tuple[np.ndarray, ...]  # before and after completion
+    pictures: tuple[np.ndarray, ...] = ()  # before and after completion
+    columns: Sequence[str] = ()  # the names of a table's columns that are shown
+    values: Sequence[str] = ()
+    ignored: Sequence[bool] = ()  # whether each value counts as missing
 
 
 def report_page(
-    title: str, summary: str, pairs: Counter[tuple[str, str]], cases: Sequence[Case]
+    title: str, summary: Sequence[str], pairs: Counter[tuple[str, str]], cases: Sequence[Case]
 ) -> str:
     """`pairs` counts each true label, or "", with each predicted one."""
     return f"""<!doctype html>
@@ -61,10 +73,10 @@ def report_page(
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{escape(title)}</title><style>{STYLE}</style></head><body>
-<h1>{escape(title)}</h1><p>{escape(summary)}</p>
+<h1>{escape(title)}</h1>{"".join(f"<p>{escape(line)}</p>" for line in summary)}
 {confusions(pairs)}
 <h2>The {len(cases)} least certain samples</h2>
-{cases_table(cases)}
+{cases_table(cases) if cases[0].pictures else VALUES_NOTE + "".join(map(values_table, cases))}
 </body></html>
 """
 
@@ -104,15 +116,14 @@ def confusions(pairs: Counter[tuple[str, str]]) -> str:
 
 
 def cases_table(cases: Sequence[Case]) -> str:
-    labelled, pictured = any(case.truth for case in cases), bool(cases[0].pictures)
+    labelled = any(case.truth for case in cases)
 
     def row(case: Case) -> Iterable[str]:
         wrong = ' class="wrong"' if case.truth not in ("", case.label) else ""
         yield from cells(case.identifier)
         yield f"<td{wrong}>{escape(case.label)}</td>"
         yield from cells(*[case.truth] * labelled, f"{case.confidence:.0%}", f"{case.observed:.0%}")
-        if pictured:
-            yield f"<td>{''.join(map(figure, case.pictures, ['before', 'after']))}</td>"
+        yield f"<td>{''.join(map(figure, case.pictures, ['before', 'after']))}</td>"
         captions = (
             f"{near.identifier}\n{near.label}, weight {near.weight:.2f}" for near in case.neighbours
         )
@@ -120,8 +131,26 @@ def cases_table(cases: Sequence[Case]) -> str:
         yield f"<td>{''.join(map(figure, pictures, captions))}</td>"
 
     header = ["Sample", "Predicted", *["True"] * labelled, "Confidence", "Observed"]
-    header += [*["Missing pixels in blue"] * pictured, "Training rows that explain it"]
+    header += ["Missing pixels in blue", "Training rows that explain it"]
     return table(header, map(row, cases))
+
+
+def values_table(case: Case) -> str:
+    """A sample of a table, above the training rows that explain it."""
+
+    def shown(value: str, ignored: bool = False) -> str:
+        kind = ' class="ignored"' if ignored else "" if value else ' class="hole"'
+        return f"<td{kind}>{escape(value) or '–'}</td>"
+
+    rows = [[*cells(case.identifier, case.truth, ""), *map(shown, case.values, case.ignored)]]
+    for near in case.neighbours:
+        rows.append(
+            [*cells(near.identifier, near.label, f"{near.weight:.2f}"), *map(shown, near.values)]
+        )
+    wrong = ' class="wrong"' if case.truth not in ("", case.label) else ""
+    verdict = f"<span{wrong}>{escape(case.label)}</span>, with confidence {case.confidence:.0%}"
+    heading = f"<h3>{escape(case.identifier)}: predicted {verdict}</h3>"
+    return heading + table(["Row", "True label", "Weight", *case.columns], rows, "values")
 
 
 def figure(picture: np.ndarray | None, caption: str) -> str:

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 from sklearn.model_selection import StratifiedGroupKFold, check_cv
 from sklearn.utils import check_consistent_length
 
+from jisrc.validation.copies import merged_groups
 from jisrc.validation.masks import Masks
 from jisrc.validation.splits import Split
 
@@ -26,44 +26,68 @@ class Plan(NamedTuple):
     masks: Masks
     generator: np.random.Generator
     progress: Progress
+    groups: np.ndarray  # a number for each row, which rows that are not independent share
 
 
 def plan_search(
-    labels: np.ndarray, groups: Any, cv: Any, masks: Masks, seed: int, progress: Progress | None
+    labels: np.ndarray,
+    groups: Any,
+    cv: Any,
+    masks: Masks,
+    seed: int,
+    progress: Progress | None,
+    first_copies: np.ndarray | None = None,
 ) -> Plan:
     """A plan whose splits have their training rows thinned, if those are many.
 
     `labels` number the classes from 0. `cv` is the number of folds, or a scikit-learn splitter.
+    `first_copies` is what `copies.originals` gives. No split trains on a copy of a held-out row.
     """
     generator = np.random.default_rng(seed)
+    first_copies = np.arange(len(labels)) if first_copies is None else first_copies
     if cv is None or isinstance(cv, int | np.integer):
-        folds = assign_folds(labels, groups, int(cv or 5), generator)
+        folds = assign_folds(labels, groups, int(cv or 5), generator, first_copies)
         pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in np.unique(folds)]
     else:
-        pairs = list(check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups))
+        given = check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups)
+        pairs = [(_without_copies(train, test, first_copies), test) for train, test in given]
     splits = [
         Split(np.sort(generator.permutation(train)[:MOST_TRAINING_ROWS]), np.asarray(test))
         for train, test in pairs
     ]
-    return Plan(splits, masks, generator, progress or (lambda *_: None))
+    dependent = first_copies if groups is None else merged_groups(groups, first_copies)
+    return Plan(splits, masks, generator, progress or (lambda *_: None), dependent)
+
+
+def _without_copies(train: Any, test: Any, first_copies: np.ndarray) -> np.ndarray:
+    """The training rows that are no copies of test rows, or all if too few would be left."""
+    kept = np.asarray(train)[~np.isin(first_copies[train], first_copies[test])]
+    return kept if len(kept) > 1 else np.asarray(train)
 
 
 def assign_folds(
-    labels: np.ndarray, groups: Any, count: int, generator: np.random.Generator
+    labels: np.ndarray,
+    groups: Any,
+    count: int,
+    generator: np.random.Generator,
+    first_copies: np.ndarray,
 ) -> np.ndarray:
     """Each row's fold, out of `count` at most.
 
-    The folds divide each class evenly, however small it is, and keep each group together.
+    The folds divide each class evenly, however small it is. They keep each group together, and
+    each row with its copies.
     """
     check_consistent_length(labels, groups)
     if count < 2:
         raise ValueError(f"cv must be 2 or more, got {count}")
     folds = np.zeros(len(labels), int)
     if groups is None:
-        folds[np.lexsort((generator.random(len(labels)), labels))] = np.arange(len(labels)) % count
-        return folds
-    groups, names = pd.factorize(np.ravel(groups), use_na_sentinel=False)
-    if len(names) < 2:
+        firsts = np.unique(first_copies)
+        order = np.lexsort((generator.random(len(firsts)), labels[firsts]))
+        folds[firsts[order]] = np.arange(len(firsts)) % count
+        return folds[first_copies]
+    groups = merged_groups(groups, first_copies)
+    if len(names := np.unique(groups)) < 2:
         raise ValueError("groups has one group, so no rows can be held out")
     count = max(2, min(count, len(names), np.bincount(labels).max()))
     splitter = StratifiedGroupKFold(count, shuffle=True, random_state=generator.integers(2**31))

@@ -1,32 +1,68 @@
 """A column that names the rows, and would let a model learn them by heart."""
 
-import re
+import dataclasses
 
 import numpy as np
 
+from jisrc.features import names
 from jisrc.features.column import Column
+from jisrc.features.kinds.base import Kind
+from jisrc.features.kinds.categories import level_counts
+from jisrc.features.sequence import FEWEST_ROWS, is_epoch, is_even, is_sorted
 
-# Names that mark an identifier even if it repeats, and names that do so only if it does not.
-PLAIN_ID = re.compile(r"(?i:(.*[\W_])?id|unnamed: 0|__index_level_\d__)|.*[a-z]I[Dd]")
-POSSIBLE_ID = re.compile(r"(?i)index|row|no\.?|nr\.?|#|")
-# Fewer consecutive numbers than this may be chance.
-SHORTEST_COUNT = 10
-
-
-def matches(column: Column) -> bool:
-    """An index, a column named like an identifier, or a leading one of distinct texts or counts."""
-    name, named = column.name or "", column.name is not None
-    plain, possible = (named and kind.fullmatch(name) for kind in (PLAIN_ID, POSSIBLE_ID))
-    if column.is_index or not (plain or possible or column.leading):
-        return column.is_index
-    texts, numbers, has_numerals = cells = column.cells()
-    counts = named and len(texts) >= SHORTEST_COUNT and (np.diff(numbers) == 1).all()
-    unique = all(texts) and cells.distinct and (possible or counts or not has_numerals)
-    whole = not (np.nan_to_num(numbers, posinf=0, neginf=0) % 1).any()
-    return any(texts) and whole and bool(plain or unique)
+# A measured column in which chance should repeat so many values repeats none once in 3,000 times.
+SURE_REPEATS = 8
+# A serial number has at least so many digits.
+SERIAL_DIGITS = 6
+# Distinct texts that have more words than this on average are free text.
+MOST_WORDS = 3
 
 
-def why_left_out(column: Column) -> str:
-    """An identifier that repeats probably names subjects, whose rows belong in one fold."""
-    advice = "" if column.cells().distinct else " If rows share a subject, name it with --groups."
-    return f"names the rows, and is no feature.{advice}"
+@dataclasses.dataclass(frozen=True)
+class Identifier(Kind):
+    """An index, or texts or whole numbers that are told by their name or their pattern."""
+
+    name, sense, why_left_out = "identifier", "text", "it names the rows"
+
+    @classmethod
+    def matches(cls, column: Column) -> bool:
+        if column.is_index or not (column.is_whole or column.sense == "text"):
+            return column.is_index
+        if names.names_an_identifier(column.name):
+            return True
+        return _numbers_the_rows(column) if column.is_whole else _names_the_rows(column)
+
+
+def _names_the_rows(column: Column) -> bool:
+    """Whether each row has a short text of its own."""
+    counts, n_rows = level_counts(column), len(column.numbers)
+    n_texts = np.count_nonzero(list(counts.values()))
+    if n_texts == n_rows and (column.leading or names.may_name_an_identifier(column.name)):
+        return True
+    words = np.mean([name.count(" ") + 1 for name in counts])
+    return n_rows >= FEWEST_ROWS and n_texts >= 0.98 * n_rows and words <= MOST_WORDS
+
+
+def _numbers_the_rows(column: Column) -> bool:
+    """Whether the whole numbers were handed out, and not measured."""
+    values, name = column.observed, column.name
+    if len(values) < len(column.numbers):
+        return False
+    n_distinct = len(np.unique(values))
+    repeats, suggested = len(values) - n_distinct, names.may_name_an_identifier(name)
+    if suggested and (
+        not repeats or (n_distinct >= FEWEST_ROWS and is_sorted(values) and is_even(values))
+    ):
+        return True
+    if len(values) < FEWEST_ROWS or 50 * repeats > len(values):
+        return False
+    if names.names_a_time(name) or names.names_a_rank(name) or is_epoch(values):
+        return False
+    lowest, low, high, highest = np.quantile(values, [0, 0.25, 0.75, 1])
+    # Counting leaves no repeats, where so many measurements in so narrow a range would have some.
+    counted = len(values) ** 2 / (4 * (high - low + 1)) >= SURE_REPEATS + 10 * repeats
+    running = np.mean(np.diff(values) == 1) >= 0.9
+    # Serial numbers have one length, and are spread evenly over much of what it allows.
+    digits = len(f"{highest:.0f}")
+    serial = digits >= SERIAL_DIGITS and lowest >= 10.0 ** (digits - 1) and highest > 4 * lowest
+    return bool(counted or running or (serial and len(values) >= 50 and is_even(values)))

@@ -1,21 +1,15 @@
-"""What a table's cell means: a number, a missing value or text."""
+"""What one cell says by itself: its text, whether it is a hole, and its plain number."""
 
 import math
-import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-# The words that stand for a number or for a missing value, in lower case.
-WORDS = dict.fromkeys(["", "?", "na", "nan", "n/a", "#n/a", "null"], math.nan)
-WORDS |= {"true": 1.0, "false": 0.0}
-# This matches a number whose comma cannot be a mark between thousands.
-DECIMAL_COMMA = re.compile(r"[-+−]?(0,\d+|\d{4,},\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?")
-NUMBER_LIKE = re.compile(r"[-+−(]?\d[\d.,\s']*([eE][-+]?\d+)?[-)%]?")
-# This matches the start of a date, a time or a duration, as it is typed or as Python prints it.
-DATE_LIKE = re.compile(r"\d{4}[-/]\d\d[-/]\d\d|\d\d?/\d\d?/\d\d|(-?\d+ days?,? \+?)?\d\d?:\d\d")
+# The words that mark a hole, in lower case.
+HOLES = frozenset(["", "?", ".", "na", "nan", "nat", "n/a", "#n/a", "<na>", "null"])
+WORDS = dict.fromkeys(HOLES, math.nan) | {"true": 1.0, "false": 0.0}
 
 
 def text(cell: Any) -> str:
@@ -41,39 +35,27 @@ def key(name: Any) -> str:
     return " ".join(text(name).casefold().split())
 
 
-def number(cell: Any, comma: bool = False) -> float | None:
-    """The cell's value, which is NaN if it is missing and None if it is not a number.
-
-    If `comma` says that the table has decimal commas, a cell with a point is not a number.
-    """
-    if isinstance(cell, str):
-        # Python would read 309_1 as 3091.
-        if "_" in cell or (comma and "." in cell):
-            return None
-        cell = cell.replace(",", ".") if comma else cell
+def number(cell: Any) -> float | None:
+    """The value of a number as Python spells it: NaN for a hole, and None for anything else."""
+    # Python would read 309_1 as 3091.
+    if isinstance(cell, str) and "_" in cell:
+        return None
     try:
         return float(cell)
-    except (TypeError, ValueError):
+    except (OverflowError, TypeError, ValueError):
         word = key(cell)
         return number(word.replace("−", "-")) if "−" in word else WORDS.get(word)
 
 
-def looks_numeric(cell: Any) -> bool:
-    """Whether a cell holds a number in any country's spelling."""
+def loosely(cell: Any) -> str | float:
+    """The form in which categories are compared, so that 1.0 is 1 and Red is red."""
     value = number(cell)
-    return bool(NUMBER_LIKE.fullmatch(text(cell))) if value is None else not math.isnan(value)
+    return key(cell) if value is None or not abs(value) < 2**53 else value
 
 
-def has_dates(cells: Iterable[Any]) -> bool:
-    """Whether all the cells that are neither numbers nor missing are dates or times."""
-    return all(DATE_LIKE.match(text(cell)) for cell in cells if number(cell) is None)
-
-
-def has_decimal_commas(cells: Iterable[Any]) -> bool:
-    """Whether more cells prove a decimal comma than have a decimal point."""
-    texts = [cell.strip() for cell in cells if isinstance(cell, str)]
-    points = sum("." in cell and number(cell) is not None for cell in texts)
-    return sum(bool(DECIMAL_COMMA.fullmatch(cell)) for cell in texts) > points
+def spell(value: float) -> str:
+    """The shortest text that reads back as the same number."""
+    return repr(float(value)).removesuffix(".0")
 
 
 def counted(noun: str, examples: Sequence[str]) -> str:
@@ -83,6 +65,15 @@ def counted(noun: str, examples: Sequence[str]) -> str:
     return f"{len(examples):,} {noun}s (such as {examples[0]})"
 
 
-def spell(value: float, comma: bool) -> str:
-    """A filled-in number as the shortest text that reads back as the same number."""
-    return repr(float(value)).removesuffix(".0").replace(".", "," if comma else ".")
+def plural(count: int, noun: str) -> str:
+    """A count with its noun, as in "1 row" or "1,200 rows"."""
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def listed(names: Sequence[Any], most: int = 8) -> str:
+    """The first few names in quotes, for a message."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return (
+        ", ".join(repr(name[:40] if isinstance(name, str) else name) for name in names[:most])
+        + more
+    )

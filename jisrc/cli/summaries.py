@@ -1,0 +1,81 @@
+"""The tables that the commands print: the kinds of the columns, and a validation."""
+
+import collections
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from rich.table import Table
+
+from jisrc.cli.session import Session
+from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+from jisrc.files.training import Survey
+
+# Of more columns than this, the plain numbers are only counted. Of more classes, the worst are named.
+MOST_COLUMNS, MOST_CLASSES = 100, 12
+
+
+def describe_columns(survey: Survey, session: Session) -> None:
+    """Print each column's kind and its fraction of holes, and why any is left out."""
+    encoder, holes, _, remarks = survey
+    schema, fences = encoder.schema, encoder.fences
+    plain = schema.where(Continuous, Whole, Boolean) & encoder.used & (len(schema) > MOST_COLUMNS)
+    shown = np.flatnonzero(~plain)[:MOST_COLUMNS]
+    lines = [("Column", "Kind", "Holes", "")]
+    for place in shown:
+        name, reason = str(schema.title(place)), encoder.why_left_out(place)
+        bounded = fences.high[place] == fences.highest[place] < np.inf
+        note = f"left out: {reason}" if reason else "used within its range" * bool(bounded)
+        if name or holes[place] < 1:
+            lines.append(
+                (name[:40] or "(no name)", str(schema[place]), percent(holes[place]), note)
+            )
+    if (rest := np.setdiff1d(np.arange(len(schema)), shown)).size:
+        kinds = collections.defaultdict(list)
+        for place in rest:
+            kinds[schema[place].name].append(holes[place])
+        lines += [
+            (f"{len(own):,} more", kind, percent(np.mean(own)), "") for kind, own in kinds.items()
+        ]
+    widths = [max(len(line[at]) for line in lines) for at in range(3)]
+    for name, kind, fraction, note in lines:
+        session.tell(
+            f"  {name:{widths[0]}}  {kind:{widths[1]}}  {fraction:>{widths[2]}}  {note}".rstrip()
+        )
+    for remark in remarks:
+        session.tell(remark)
+
+
+def percent(fraction: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    return "<1%" if 0 < fraction < 0.01 else ">99%" if 0.99 < fraction < 1 else f"{fraction:.0%}"
+
+
+def accuracy_table(accuracies: pd.DataFrame) -> Table:
+    """From a DataFrame with the observed fraction as its index, and a column for each method."""
+    table = Table("Observed", *accuracies.columns)
+    for fraction, row in accuracies.iterrows():
+        table.add_row(f"{fraction:.0%}", *(f"{accuracy:.1%}" for accuracy in row))
+    return table
+
+
+def validation_table(validation: Mapping[str, np.ndarray]) -> Table:
+    """From a classifier's `validation_`. The line with the table's own holes comes first."""
+    scores = ["Balanced", *["AUC"] * ("AUC" in validation), "Nearest neighbour", "Largest class"]
+    headings = "Known cells", "Accuracy", "95% interval", *scores
+    table = Table(*(heading.replace(" ", "\n") for heading in headings), box=None)
+    for line in pd.DataFrame(validation).to_dict("records")[::-1]:
+        kept = "as they are" if line["p"] == 1 else f"{line['p']:.0%} kept"
+        interval = f"{100 * line['low']:.1f}-{line['high']:.1%}"
+        figures = (f"{line[name]:.3f}" if name == "AUC" else f"{line[name]:.1%}" for name in scores)
+        table.add_row(kept, f"{line['ISRC']:.1%}", interval, *figures)
+    return table
+
+
+def recall_sentence(names: Sequence[str], recalls: np.ndarray, sizes: np.ndarray) -> str:
+    """The recall of each class that has samples, or of the worst if they are many."""
+    judged = np.flatnonzero(~np.isnan(recalls))
+    worst = judged[np.argsort(recalls[judged], kind="stable")[:MOST_CLASSES]]
+    shown = judged if len(judged) <= MOST_CLASSES else worst
+    parts = (f"{names[at]!r} {recalls[at]:.0%} of {sizes[at]:,}" for at in shown)
+    return f"{'Recall by class' if shown is judged else 'Lowest recalls'}: {', '.join(parts)}."

@@ -1,0 +1,67 @@
+"""Take a table out of the container that the user passed, and put the filled one into another."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jisrc.core.containers import column_names
+from jisrc.features.frames import Reading, filled_frame
+from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+
+
+def as_frame(X: Any) -> pd.DataFrame | None:
+    """A pandas, polars or Arrow table, or rows that hold text, as a pandas frame; or else None."""
+    if column_names(X) is not None:
+        frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
+        if any(dtype.kind == "c" for dtype in set(frame.dtypes)):
+            raise ValueError("X has complex numbers, which are not supported")
+        return frame
+    if isinstance(X, list | tuple) and X and isinstance(X[0], list | tuple):
+        X = np.array(X, object)
+    texts = type(X) is np.ndarray and X.ndim == 2 and X.dtype.kind in "OU"
+    return (
+        pd.DataFrame(X, dtype=object)
+        if texts and any(isinstance(cell, str) for cell in X.flat)
+        else None
+    )
+
+
+def in_container(X: Any, reading: Reading, filled: np.ndarray, container: str) -> Any:
+    """The table `X` with the `filled` values in its holes.
+
+    `container` is "pandas", "polars", or "default" for an array if the table holds only numbers,
+    and else for the container of `X`.
+    """
+    schema, frame = reading.rows.schema, reading.frame
+    numbers = schema.where(Continuous, Whole, Boolean)
+    typed = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
+    for place in np.flatnonzero(~typed & numbers):
+        typed[place] = not any(isinstance(cell, str) for cell in frame.iloc[:, place])
+    is_table = column_names(X) is not None
+    if typed.all() and (container == "default" or not is_table):
+        if not numbers.all():
+            others = filled_frame(reading, filled).iloc[:, ~numbers]
+            filled[:, ~numbers] = others.to_numpy(float, na_value=np.nan)
+        return filled
+    result = filled_frame(reading, filled)
+    if type(X).__module__.startswith("polars") and container != "pandas":
+        return _in_polars(X, result, np.isnan(reading.rows.values) & ~np.isnan(filled))
+    return result if is_table or container != "default" else result.to_numpy(object)
+
+
+def _in_polars(X: Any, result: pd.DataFrame, holes: np.ndarray) -> Any:
+    """Only the `holes` come from the pandas frame, whose types hold less than those of polars."""
+    import polars  # It is no dependency, but the user has passed one of its frames.
+
+    changed = []
+    for place in np.flatnonzero(holes.any(axis=0)).tolist():
+        old, new = (
+            X.to_series(place),
+            polars.from_pandas(result.iloc[:, place].where(holes[:, place])),
+        )
+        new = new.cast(polars.String) if new.dtype == polars.Categorical else new
+        dtype = new.dtype if old.dtype == polars.Null else old.dtype
+        kept = polars.Series(~holes[:, place])
+        changed.append(old.cast(dtype).zip_with(kept, new.cast(dtype, strict=False)))
+    return X.with_columns(changed)

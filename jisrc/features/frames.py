@@ -1,0 +1,137 @@
+"""Read a DataFrame by a schema, and write fills back into a copy of it."""
+
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+from jisrc.features.parsing import PLAIN, Parser, Request
+from jisrc.features.schema import Schema, Typed, infer_schema, sense_of
+from jisrc.features.spelling.base import Conventions
+from jisrc.features.spelling.cells import listed, text
+
+
+class Reading(NamedTuple):
+    """A frame, its rows as values, and the parser that read its `usable` columns."""
+
+    frame: pd.DataFrame
+    rows: Typed
+    parser: Parser
+    places: np.ndarray  # the columns that the parser read
+
+    def remarks(self) -> list[str]:
+        """Sentences on the unseen categories and the detection limits."""
+        return list(self.rows.schema.remarks(self.parser, self.places))
+
+
+def by_position(argument: str, settings: Mapping[Any, Any], columns: pd.Index) -> dict[int, Any]:
+    """`settings` with each column's position in place of its name."""
+    places = {name: place for place, name in enumerate(columns)}
+    for name in settings:
+        if name not in places and not (isinstance(name, int) and 0 <= name < len(columns)):
+            raise ValueError(f"{argument} names {name!r}, but X has {listed(columns.tolist())}")
+    return {places.get(name, name): setting for name, setting in settings.items()}
+
+
+def codes_by_column(missing: Any, columns: pd.Index) -> list[Collection[Any]]:
+    """Each column's codes for a hole, from one code, several, or a dict of either by column."""
+
+    def several(codes: Any) -> tuple:
+        return tuple(code for code in np.ravel(np.array(codes, object)) if not pd.isna(code))
+
+    if not isinstance(missing, Mapping):
+        return [several(missing)] * len(columns)
+    own = by_position("missing_values", missing, columns)
+    return [several(own[place]) if place in own else () for place in range(len(columns))]
+
+
+def read_training_frame(frame: pd.DataFrame, named: bool, kinds: Any, missing: Any) -> Reading:
+    """Infer the frame's schema. `kinds` and `missing` are the estimators' parameters."""
+    every = dict.fromkeys(range(frame.shape[1]), kinds)
+    if kinds == Continuous.name:
+        names = [*map(text, frame.columns)] if named else None
+        return read_frame(frame, Schema.of_numbers(frame.shape[1], names), missing)
+    overrides = (
+        every if isinstance(kinds, str) else by_position("kinds", kinds or {}, frame.columns)
+    )
+    titles = [text(name) if named else at for at, name in enumerate(frame.columns)]
+    senses = [sense_of(overrides.get(place)) for place in range(len(titles))]
+    requests = list(map(Request, titles, senses, codes_by_column(missing, frame.columns)))
+    parser = Parser(frame, requests, Conventions(), Conventions())
+    numbers = parser.parse(frame)
+    schema = infer_schema(parser, parser.columns(numbers), overrides)
+    places = np.arange(len(titles))
+    return Reading(frame, Typed(schema, schema.values(parser, numbers, places)), parser, places)
+
+
+def read_frame(frame: pd.DataFrame, schema: Schema, missing: Any) -> Reading:
+    """Read new rows. The columns that their kind leaves out are not read, and get NaN."""
+    places, every = np.flatnonzero(schema.usable), schema.usable.all()
+    names = (
+        pd.Index(schema.names)
+        if isinstance(frame.columns, pd.RangeIndex) and schema.names
+        else frame.columns
+    )
+    requests = schema.requests(codes_by_column(missing, names))
+    cells = frame if every else frame.iloc[:, places]
+    parser = Parser(cells, [requests[at] for at in places], Conventions(), schema.conventions)
+    values = schema.values(parser, parser.parse(cells), places)
+    return Reading(frame, Typed(schema, values), parser, places)
+
+
+def filled_frame(reading: Reading, filled: np.ndarray) -> pd.DataFrame:
+    """A copy of the frame with the `filled` values in its holes, and the same types if they fit."""
+    frame, (schema, values, _), parser, places = reading
+    holes = np.isnan(values) & ~np.isnan(filled)
+    if set(frame.dtypes) == {np.dtype(float)} and schema.where(Continuous, Whole, Boolean).all():
+        return pd.DataFrame(filled, frame.index, frame.columns)
+    result = frame.copy()
+    for at, place in enumerate(places.tolist()):
+        if len(rows := np.flatnonzero(holes[:, place])):
+            shown = [schema[place].shown(value, False) for value in filled[rows, place].tolist()]
+            plain = parser.spellings[at] is PLAIN
+            cells = shown if plain else [parser.write(at, value) for value in shown]
+            result.isetitem(place, _with_cells(frame.iloc[:, place], rows, cells))
+    return result
+
+
+def _with_cells(column: pd.Series, rows: np.ndarray, cells: list) -> pd.Series:
+    """A copy of the column with new cells in some rows. If its type cannot hold them, it widens."""
+    dtype, new = column.dtype, pd.Series(cells)
+    if isinstance(dtype, pd.CategoricalDtype):
+        lacking = [cell for cell in dict.fromkeys(cells) if cell not in dtype.categories]
+        column = column.cat.add_categories(lacking)
+    elif isinstance(dtype, pd.DatetimeTZDtype):
+        new = new.dt.tz_localize("UTC").astype(dtype)
+    elif isinstance(dtype, pd.PeriodDtype):
+        new = new.dt.to_period(dtype.freq)
+    elif dtype.kind == "O" and (kinds := {*map(type, column.dropna()[:1])}):
+        new = pd.Series([_like(cell, *kinds) for cell in cells], dtype=object)
+    elif dtype.kind != "O":
+        column, new = _in_one_type(column, new)
+    if isinstance(dtype, pd.SparseDtype):
+        return _with_cells(column.sparse.to_dense(), rows, cells).astype(dtype)
+    column = column.copy()
+    column.iloc[rows] = new.array
+    return column
+
+
+def _in_one_type(column: pd.Series, new: pd.Series) -> tuple[pd.Series, pd.Series]:
+    """Both in the column's type if that holds the new cells, and else in one that does."""
+    if column.dtype.kind in "iu" and new.dtype.kind in "iuf":
+        limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
+        new = new.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
+    if column.dtype.kind in "iuf" and new.dtype.kind not in "iufb":
+        return column.astype(object), new.astype(object)
+    return column, new.astype(column.dtype)
+
+
+def _like(cell: Any, kind: type) -> Any:
+    """A new cell for a column of objects, in the type that its others have where that is plain."""
+    if isinstance(cell, pd.Timestamp) and kind.__name__ == "date":
+        return cell.date()
+    if isinstance(cell, float) and kind.__name__ in ("int", "Decimal"):
+        return kind(repr(cell).removesuffix(".0")) if cell.is_integer() or kind is not int else cell
+    return cell

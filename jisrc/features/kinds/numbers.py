@@ -1,0 +1,68 @@
+"""Continuous quantities, whole numbers and booleans."""
+
+import dataclasses
+from typing import Self
+
+import numpy as np
+
+from jisrc.features.column import Column
+from jisrc.features.kinds.base import Kind
+
+# Values that need more decimals than this were computed, and not measured or typed.
+MOST_DECIMALS = 9
+
+
+@dataclasses.dataclass(frozen=True)
+class Continuous(Kind):
+    """A quantity. In a file, a fill is rounded to the `decimals` that the training values have."""
+
+    name = "continuous"
+    decimals: int | None = None
+
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        """A column of whole numbers that the user calls continuous is not rounded."""
+        first = max(map(_decimals, column.observed[:8].tolist()), default=MOST_DECIMALS + 1)
+        for decimals in range(first, MOST_DECIMALS + 1):
+            if (np.round(column.observed.clip(-1e15, 1e15), decimals) == column.observed).all():
+                return cls(decimals or None)
+        return cls()
+
+    def shown(self, value: float, in_file: bool) -> float:
+        return round(value, self.decimals) if in_file and self.decimals else value
+
+
+def _decimals(value: float) -> int:
+    return next((at for at in range(MOST_DECIMALS + 1) if round(value, at) == value), 99)
+
+
+@dataclasses.dataclass(frozen=True)
+class Whole(Kind):
+    """A count, a rating or any other number with no fraction."""
+
+    name = "whole"
+
+    @classmethod
+    def matches(cls, column: Column) -> bool:
+        return column.is_whole
+
+    def nearest(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates.round() + 0.0  # Adding zero turns −0 into 0.
+
+
+@dataclasses.dataclass(frozen=True)
+class Boolean(Kind):
+    """True and false, yes and no, or 1 and 0."""
+
+    name, sense = "boolean", "boolean"
+
+    @classmethod
+    def matches(cls, column: Column) -> bool:
+        binary = column.is_whole and (column.observed.min(), column.observed.max()) == (0, 1)
+        return column.sense == "boolean" or binary
+
+    def nearest(self, estimates: np.ndarray) -> np.ndarray:
+        return estimates.round().clip(0, 1) + 0.0
+
+    def described(self, value: float) -> str:
+        return {0.0: "false", 1.0: "true"}.get(value, super().described(value))

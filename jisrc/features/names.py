@@ -1,0 +1,46 @@
+"""What a column's name suggests. The values must bear it out."""
+
+import re
+
+
+def _words(name: str | None) -> str:
+    """The name in lower case, with single spaces between its words, also in camelCase."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name or "")
+    return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
+
+
+def names_an_identifier(name: str | None) -> bool:
+    """Whether the name marks an identifier, even if its values repeat."""
+    pattern = (
+        r"(.* )?(id|uuid|guid|mrn|ssn|identifier)|id .*|unnamed 0( \d+)?|row ?names?( \d+)?"
+        r"|index level \d|(sub|subj|subject|patient|pat|person|case|sample|record|user|u|p)id"
+    )
+    return bool(re.fullmatch(pattern, _words(name)))
+
+
+def may_name_an_identifier(name: str | None) -> bool:
+    """Whether the name marks an identifier if its values are whole and look like one."""
+    nouns = "index|row|obs|case|record|sample|subject|subj|patient|person|participant|respondent"
+    pattern = rf"(({nouns}|serial|account|order|invoice) ?)?(no|nr|num|number|#)?"
+    return name is not None and bool(re.fullmatch(pattern, _words(name)))
+
+
+def names_a_postcode(name: str | None) -> bool:
+    """Whether the numbers in such a column stand for places, and have no size."""
+    return bool(re.fullmatch(r"(.* )?(zip|fips|plz|(zip|post|postal|area) ?code)", _words(name)))
+
+
+def names_a_time(name: str | None) -> bool:
+    """Whether the column says when something happened."""
+    pattern = r"\b(year|yr|date|datetime|time|timestamp|epoch|day|week|month|quarter|period)\b"
+    return bool(re.search(pattern, _words(name)))
+
+
+def names_a_rank(name: str | None) -> bool:
+    """Whether the column's distinct whole numbers order the rows by some merit."""
+    return bool(re.search(r"\b(rank|ranking|place|position)\b", _words(name)))
+
+
+def is_placeholder(name: str | None) -> bool:
+    """Whether R or a spreadsheet has made up the name for a column that had none."""
+    return bool(re.fullmatch(r"X(\.\d)?|V1|\.\.\.1|Column ?1", name or ""))

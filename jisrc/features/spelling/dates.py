@@ -1,0 +1,160 @@
+"""Dates, with or without a time of day. Their value is the seconds since 1970, in UTC."""
+
+import dataclasses
+import datetime
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from jisrc.features.spelling.base import DECLARE, Conventions, Sense
+from jisrc.features.spelling.cells import text
+from jisrc.features.spelling.durations import CLOCK, DAY, Clock, clock_seconds
+
+ISO, EPOCH = "%Y-%m-%d", datetime.datetime(1970, 1, 1)
+YEARS, MONTHS = ("%Y", "%y"), ("%b", "%B")
+# Of the formats that fit equally many cells, the first is taken, unless day and month are swapped.
+FORMATS = [
+    *(f"%Y{mark}%m{mark}%d" for mark in ("-", "/", ".", "")),
+    *(f"%d{mark}%m{mark}{year}" for mark in (".", ". ", "/", "-") for year in YEARS),
+    *(f"%m{mark}%d{mark}{year}" for mark in "/-" for year in YEARS),
+    *(
+        f"%d{mark}{month}{mark}{year}"
+        for mark in (" ", "-", "/", "")
+        for month in MONTHS
+        for year in YEARS
+    ),
+    *(f"{month} %d{comma} %Y" for month in MONTHS for comma in (",", "")),
+    *(f"{month}{mark}%Y" for month in MONTHS for mark in " -"),
+    *("%Y-%m", "%Y/%m", "%m/%Y", "%Y %b", "%b-%y"),
+]
+STAMP = re.compile(
+    rf"(?P<day>.*?\d.*?)(?:(?P<joint>T|,? ){CLOCK}"
+    r"(?P<zone> ?(?:Z|UTC|GMT|(?P<ahead>[-+]\d\d):?(?P<rest>\d\d)?))?)?"
+)
+# The fraction of a column's distinct cells that must be dates, and how many of them are tried.
+LEAST_FRACTION, MOST_TRIED = 0.9, 2000
+
+
+@functools.lru_cache(2**16)
+def _midnight(day: str, form: str) -> float | None:
+    if form == "%Y%m%d" and not re.fullmatch(r"(19|20)\d{6}", day):
+        return None
+    try:
+        return (datetime.datetime.strptime(day, form) - EPOCH).total_seconds()
+    except ValueError:
+        return None
+
+
+def _offset(parts: re.Match[str]) -> int:
+    """The seconds by which a cell's zone is ahead of UTC."""
+    ahead = parts["ahead"] or "+0"
+    return 3600 * int(ahead) + 60 * int(ahead[0] + (parts["rest"] or "0"))
+
+
+@dataclasses.dataclass(frozen=True)
+class DateSpelling:
+    """A `Spelling` of dates. It also reads ISO 8601, and dates that are typed as such."""
+
+    sense: ClassVar[Sense] = "date"
+    cell: str = "date"  # what is written: "date", "text", or a "number" such as 20240131
+    form: str = ISO
+    padded: bool = True  # whether days and months under 10 have a leading zero
+    joint: str = " "
+    clock: Clock | None = None
+    zone: str = ""
+    offset: int = 0
+
+    def read(self, cell: Any) -> float | None:
+        if isinstance(cell, datetime.date | np.datetime64 | pd.Period):
+            stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
+            return stamp.timestamp()
+        if not (parts := STAMP.fullmatch(text(cell))):
+            return None
+        for form in self.form, ISO:
+            if (midnight := _midnight(parts["day"], form)) is not None:
+                return midnight + (clock_seconds(parts) - _offset(parts) if parts["joint"] else 0)
+        return None
+
+    def write(self, value: float) -> Any:
+        moment = EPOCH + datetime.timedelta(seconds=value + self.offset)
+        if self.cell == "date":
+            return pd.Timestamp(moment)
+        form = self.form
+        if not self.padded:
+            form = form.replace("%d", str(moment.day)).replace("%m", str(moment.month))
+        day = moment.strftime(form)
+        if self.cell == "number":
+            return int(day)
+        time = self.clock and self.joint + self.clock.write((value + self.offset) % DAY) + self.zone
+        return day + (time or "")
+
+    def remedy(self, cell: Any) -> str:
+        example = dataclasses.replace(self, cell="text").write(1706659200)
+        return f"is not a date like the column's others, as in {example}; {DECLARE}"
+
+
+class DateEvidence:
+    """The `Evidence` that a column holds dates."""
+
+    def __init__(self, cells: Sequence[Any], count: int) -> None:
+        cells = cells[:: -(-len(cells) // MOST_TRIED) or 1]
+        typed = datetime.date | np.datetime64 | pd.Period
+        untyped = [cell for cell in cells if not isinstance(cell, typed)]
+        self.n_cells, self.n_typed = len(cells), len(cells) - len(untyped)
+        self.numeric = not any(isinstance(cell, str) for cell in untyped)
+        self.stamps = [
+            parts
+            for cell in untyped
+            if len(word := text(cell)) < 50 and (parts := STAMP.fullmatch(word))
+        ]
+        days = [parts["day"] for parts in self.stamps]
+        some = [day for day in days[:: len(days) // 5 + 1] if re.search(r"\d.*\d", day)]
+        tried = [form for form in FORMATS if any(_midnight(day, form) is not None for day in some)]
+        counts = {
+            form: sum(DateSpelling(form=form).read(day) is not None for day in days)
+            for form in tried
+        }
+        self.n_read = max(counts.values(), default=0)
+        self.forms = [form for form in tried if counts[form] == self.n_read] or [ISO]
+
+    @property
+    def fits(self) -> bool:
+        """Numbers are dates only if all of them are."""
+        least = 1 if self.forms[0] == "%Y%m%d" else LEAST_FRACTION
+        return self.n_typed + self.n_read >= least * self.n_cells > 0
+
+    @property
+    def orders(self) -> dict[bool, str]:
+        """The formats that fit and could be mistaken for each other, by whether the day is first."""
+        numeric = [form for form in self.forms[::-1] if re.match(r"%[dm][-/]%[dm]", form)]
+        return {form.startswith("%d"): form for form in numeric}
+
+    @property
+    def proof(self) -> Conventions:
+        return Conventions(day_first=next(iter(self.orders)) if len(self.orders) == 1 else None)
+
+    def spelling(self, conventions: Conventions) -> DateSpelling:
+        form = self.forms[0]
+        if len(orders := self.orders) == 2:
+            both = [DateSpelling(form=each).read for each in orders.values()]
+            torn = [parts[0] for parts in self.stamps if both[0](parts[0]) != both[1](parts[0])]
+            if torn and conventions.day_first is None:
+                raise ValueError(
+                    f"{torn[0]!r} could have the day or the month first; pass --day-first or "
+                    "--month-first (in Python, convert the column to dates)"
+                )
+            form = orders[bool(conventions.day_first)]
+        own = [parts for parts in self.stamps if _midnight(parts["day"], form) is not None]
+        if self.n_typed >= len(own):
+            return DateSpelling("date", form)
+        padded = not any(re.search(r"(?<!\d)\d(?!\d)", parts["day"]) for parts in own)
+        spelling = DateSpelling("number" if self.numeric else "text", form, padded)
+        if not (timed := [parts for parts in own if parts["joint"]]):
+            return spelling
+        first, clock = timed[0], Clock.of(timed)
+        changes = {"joint": first["joint"], "zone": first["zone"] or "", "offset": _offset(first)}
+        return dataclasses.replace(spelling, clock=clock, **changes)

@@ -1,0 +1,230 @@
+"""A table that a model learns from, and whose schema is inferred as it is read."""
+
+import collections
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jisrc.features import names
+from jisrc.features.column import Column
+from jisrc.features.encoding import Encoder, fit_encoder
+from jisrc.features.kinds.identifier import Identifier
+from jisrc.features.kinds.numbers import Whole
+from jisrc.features.kinds.text import Empty
+from jisrc.features.kinds.times import Date
+from jisrc.features.parsing import Request
+from jisrc.features.remarks import training_remarks
+from jisrc.features.schema import Schema, Typed, infer_schema, sense_of
+from jisrc.features.spelling.base import Conventions
+from jisrc.features.spelling.cells import HOLES, key, listed, plural, text
+from jisrc.features.targets import one_spelling_each
+from jisrc.files.columns import Choices, Names, training_roles
+from jisrc.files.source import MOST_FEATURES, Batch, Layout, Tell
+from jisrc.files.tables import TableSource
+
+# A table may have so many more columns than a model may have features, since some are left out.
+SPARE_COLUMNS = 16
+
+
+class Survey(NamedTuple):
+    """All columns that no option has taken, before those that are left out were dropped."""
+
+    encoder: Encoder
+    holes: np.ndarray  # the fraction of each column's cells
+    repeated: list[str]  # the identifiers that several rows share
+    remarks: list[str]  # on cells that are not used as they stand
+
+
+class TrainingTable(TableSource):
+    """Until `read_all` has run, its batches hold the parser's numbers for all free columns."""
+
+    survey: Survey
+
+    def __init__(self, path: Path, choices: Choices, tell: Tell) -> None:
+        super().__init__(path, None, choices, tell)
+        table = self.table
+        self.finder = Names(table, table.names)
+        self.take_roles(training_roles(self.finder, choices))
+        self.codes, self.kinds = (
+            self.finder.codes(choices.missing),
+            self.finder.kinds(choices.kinds),
+        )
+        self.layout, self.inferred = Layout(), False
+        if not 0 < (count := len(self.roles.features)) <= MOST_FEATURES + SPARE_COLUMNS:
+            raise self.wrong_width(count)
+        requests = [
+            Request(
+                table.names[at] if table.named else at + 1,
+                sense_of(self.kinds.get(at)),
+                self.codes_of(at),
+            )
+            for at in self.roles.features
+        ]
+        self.settle(requests, Conventions())
+
+    def wrong_width(self, count: int) -> ValueError:
+        return ValueError(
+            f"{self.path} has {count:,} feature columns; the limits are 1 and {MOST_FEATURES:,}"
+        )
+
+    def values(self, numbers: np.ndarray) -> np.ndarray:
+        return super().values(numbers) if self.inferred else numbers
+
+    def remarks(self) -> Iterator[str]:
+        return super().remarks() if self.inferred else iter(())
+
+    def read_all(self, progress: Callable[[float], Any]) -> Batch:
+        """Read all rows, infer the kinds, and keep the columns that a model can use."""
+        batch, free = super().read_all(progress), self.roles.features
+        index = [at for at, place in enumerate(free) if place in self.table.index]
+        columns = self.parser.columns(batch.values, index)
+        self.schema = self.infer(columns)
+        batch = batch._replace(identifiers=self.name_rows(columns) or batch.identifiers)
+        values = self.schema.values(self.parser, batch.values, np.arange(len(free)))
+        self.inferred = True
+        encoder = fit_encoder(Typed(self.schema, values), for_filling=not self.labelled)
+        repeated = [
+            str(self.schema.title(at))
+            for at in np.flatnonzero(self.schema.where(Identifier))
+            if len(np.unique(values[:, at])) < len(values)
+        ]
+        remarks = [*self.remarks(), *training_remarks(encoder, values)]
+        self.survey = Survey(encoder, np.isnan(values).mean(axis=0), repeated, remarks)
+        labels = self.classes(batch.labels)
+        self.keep(np.flatnonzero(encoder.used).tolist())
+        values = values if encoder.used.all() else values[:, encoder.used]
+        holes, sizes = np.isnan(values).sum(axis=1), np.full(len(values), values.shape[1])
+        return Batch(values, batch.identifiers, labels, self.regroup(batch.groups), holes, sizes, 1)
+
+    def infer(self, columns: list[Column]) -> Schema:
+        """The schema of the free columns. Each has the name that messages and the layout give it."""
+        free, titles = self.roles.features, self.table.names
+        overrides = {at: self.kinds[place] for at, place in enumerate(free) if place in self.kinds}
+        schema = infer_schema(self.parser, columns, overrides)
+        kinds = [schema[at] if len(own.observed) else Empty() for at, own in enumerate(columns)]
+        # If the user has said which column names the rows, a mere count in another is data.
+        for at in (
+            np.flatnonzero(schema.where(Identifier) & ~schema.given)
+            if self.choices.identifier
+            else ()
+        ):
+            column, tests = (
+                columns[at],
+                (names.names_an_identifier, names.may_name_an_identifier, names.is_placeholder),
+            )
+            if (
+                column.is_whole
+                and not column.is_index
+                and not any(test(column.name) for test in tests)
+            ):
+                kinds[at] = Whole()
+        for kind, place in zip(kinds, free, strict=True):
+            if not kind.why_left_out and not titles[place]:
+                raise ValueError(
+                    f"{self.path}: column {place + 1} has no name; name it, or pass --ignore {place + 1}"
+                )
+        return Schema.of([titles[place] for place in free], kinds, schema.given, schema.conventions)
+
+    def name_rows(self, columns: list[Column]) -> list[str]:
+        """Unless --id is given, take an index, the first identifier, or leading distinct dates."""
+        found = sorted(
+            np.flatnonzero(self.schema.where(Identifier)), key=lambda at: not columns[at].is_index
+        )
+        found += [
+            at
+            for at in np.flatnonzero(self.schema.where(Date))
+            if columns[at].leading
+            and len(np.unique(columns[at].observed)) == len(columns[at].numbers)
+        ]
+        if self.roles.identifier is not None or not found:
+            return []
+        column = columns[at := int(found[0])]
+        self.take_roles(self.roles._replace(identifier=self.roles.features[at]))
+        return [
+            ""
+            if value != value
+            else column.texts[int(value)]
+            if column.sense == "text"
+            else text(self.parser.write(at, value))
+            for value in column.numbers.tolist()
+        ]
+
+    def keep(self, kept: list[int]) -> None:
+        """Make these of the free columns the features, and set the `layout`."""
+        table, roles = self.table, self.roles
+        if not kept:
+            kinds = listed([f"{name}: {kind}" for name, kind in self.schema.kinds.items()])
+            raise ValueError(
+                f"{self.path} has no values to learn from, in {kinds}; --kind sets a column's kind"
+            )
+        if len(kept) > MOST_FEATURES:
+            raise self.wrong_width(len(kept))
+        features = [roles.features[at] for at in kept]
+        titles = [table.names[place] for place in features]
+        for title in titles:
+            self.finder.get(title)  # This refuses two columns of the same name.
+        label, identifier = (
+            None if at is None else table.names[at] for at in (roles.label, roles.identifier)
+        )
+        self.layout = Layout(titles, table.columns, table.named, label, identifier)
+        self.roles = roles._replace(features=features, present=[True] * len(kept))
+        self.schema = self.schema.take(kept)
+
+    def parameters(self) -> dict[str, Any]:
+        """The `kinds` and `missing_values` of an estimator that reads a frame as this table is read."""
+        pairs = list(zip(self.layout.features, self.roles.features, strict=True))
+        kinds = {title: self.kinds[place] for title, place in pairs if place in self.kinds}
+        missing = {title: list(codes) for title, place in pairs if (codes := self.codes_of(place))}
+        return {"kinds": kinds or None, "missing_values": missing or None}
+
+    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
+        """The rows are read once more, now by the schema."""
+        self.table.only_features = len(self.roles.features) == len(self.table.names)
+        self.settle(
+            self.schema.requests([*map(self.codes_of, self.roles.features)]),
+            self.schema.conventions,
+        )
+        super().complete(out, fill)
+
+    def classes(self, labels: list[str]) -> list[str]:
+        """Each row's class, or "" if it has none.
+
+        A word such as NA is no class if the table's other columns mark their holes with it.
+        """
+        distinct, marks = set(labels), set(self.parser.marks)
+        for at, texts in self.parser.texts.items():
+            levels = getattr(self.schema[at], "levels", None)
+            marks |= {key(name) for name in texts if levels and name not in levels}
+        spelling = one_spelling_each(distinct)
+        for label in sorted(label for label in distinct if label and key(label) in HOLES):
+            if key(label) in marks:
+                spelling[label] = ""
+            else:
+                self.tell(
+                    f"The label {label!r} ({plural(labels.count(label), 'row')}) is taken for a class, since no other "
+                    f"column marks a hole so. If it means unknown, pass --missing {label}."
+                )
+        cases = collections.defaultdict(list)
+        for label in dict.fromkeys(spelling[label] for label in labels):
+            cases[label.casefold()].append(label)
+        if alike := [label for same in cases.values() if len(same) > 1 for label in same]:
+            self.tell(
+                f"The labels {listed(alike)} differ only in letter case, and stay separate classes."
+            )
+        return [spelling[label] for label in labels]
+
+    def regroup(self, groups: list[str]) -> list[str]:
+        """If all names of groups differ, as 309_1 and 309_2 do, cut off their last parts."""
+        if self.roles.groups is None or len(set(groups)) < len(groups):
+            return groups
+        stems = [re.sub(r"(?<=.)[-_. /][^-_. /]*$", "", group) for group in groups]
+        if not 1 < len(set(stems)) < len(groups):
+            self.tell("No two rows have the same group, so --groups changes nothing.")
+            return groups
+        self.tell(
+            f"{len(set(stems))} groups, from names such as {groups[0]!r} cut to {stems[0]!r}."
+        )
+        return stems
