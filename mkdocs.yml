@@ -22,6 +22,7 @@ plugins:
 nav:
   - Getting started: index.md
   - Missing data: missing.md
+  - Tables: tables.md
   - Choosing a method: choosing.md
   - The command line: commands.md
   - Classifiers and the imputer: estimators.md

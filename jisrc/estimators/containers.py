@@ -61,7 +61,10 @@ def _in_polars(X: Any, result: pd.DataFrame, holes: np.ndarray) -> Any:
             polars.from_pandas(result.iloc[:, place].where(holes[:, place])),
         )
         new = new.cast(polars.String) if new.dtype == polars.Categorical else new
-        dtype = new.dtype if old.dtype == polars.Null else old.dtype
+        fractional = (
+            old.dtype.is_integer() and (new.cast(old.dtype, strict=False).ne_missing(new)).any()
+        )
+        dtype = new.dtype if old.dtype == polars.Null or fractional else old.dtype
         kept = polars.Series(~holes[:, place])
         changed.append(old.cast(dtype).zip_with(kept, new.cast(dtype, strict=False)))
     return X.with_columns(changed)

@@ -8,6 +8,7 @@ what they mean, give it a function in `UPGRADES`. If an estimator gains a parame
 `NEW_PARAMETERS`. `PICKLED` describes files that exist, and never changes.
 """
 
+import dataclasses
 import functools
 import inspect
 import io
@@ -199,6 +200,7 @@ def with_encoder(record: Record) -> Record:
     rows, names = from_record(fields["model_"]).rows, fields.get("feature_names_in_")
     schema = Schema.of_numbers(rows.shape[1], None if names is None else names.tolist())
     encoder = fit_encoder(Typed(schema, rows), fenced=fields.get("scale") is not False)
+    encoder = dataclasses.replace(encoder, fences=encoder.fences.unclipped())
     positions = {"sources_": np.arange(len(rows))} if "classes_" in fields else {}
     return Record(record.name, positions | fields | {"encoder_": encoder})
 

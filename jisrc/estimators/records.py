@@ -81,7 +81,10 @@ RECORDS = {
     "LandmarkCoder": ("kernels.landmarks:LandmarkCoder", "n_landmarks tau gamma shrinkage sparse"),
     "Strata": ("kernels.strata:Strata", "of_row sizes"),
     "Encoder": ("features.encoding:Encoder", "schema of_feature levels fences"),
-    "Fences": ("features.fences:Fences", "lowest highest low high low_code high_code tiny"),
+    "Fences": (
+        "features.fences:Fences",
+        "lowest highest low high low_code high_code tiny floor ceiling",
+    ),
     "Schema": ("features.schema:Schema", "names distinct of_column given conventions"),
     "Conventions": ("features.spelling.base:Conventions", "decimal day_first semicolons"),
     "Continuous": ("features.kinds.numbers:Continuous", "decimals"),

@@ -57,6 +57,7 @@ class Encoder:
         """The features of some rows. Those of one cell are all observed, or all hidden."""
         if (ignored := self.ignored(values)).any():
             values = np.where(ignored, np.nan, values)
+        values = self.fences.winsorised(values)
         if len(self.of_feature) != values.shape[1] or not self.used.all():
             values = values[:, self.of_feature]
         features = observe(values, name="X")

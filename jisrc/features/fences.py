@@ -14,6 +14,9 @@ from jisrc.core.arrays import Scalar
 # median to their last value, or their interquartile range if that is more. A Gaussian's fence is
 # then at about ten standard deviations. A code for missing need not lie as far.
 SPANS, SPANS_FOR_A_CODE = 3, 2
+# A value stands apart if it has come this fraction of the way to being far. One that is alone in its
+# row counts as if it lay no further outside the others' range than `MARGIN` of that range.
+APART, MARGIN = 0.25, 0.05
 # With fewer distinct values, such as a design's doses, one that many rows have is never a mistake.
 FEWEST_DISTINCT = 8
 # In fewer rows, only a code for missing can be told.
@@ -45,11 +48,15 @@ class Fences(NamedTuple):
     low_code: np.ndarray  # a value under this is far if it is one of the plain `CODES`
     high_code: np.ndarray
     tiny: np.ndarray  # positive values under this are far, as on a log scale
+    floor: np.ndarray  # `lowest`, or the next value if that one stands apart
+    ceiling: np.ndarray
 
     @classmethod
     def none(cls, count: int) -> "Fences":
         """With which no value of so many columns is far."""
-        return cls(*np.repeat([[-np.inf], [np.inf]] * 3 + [[0]], count, axis=1))
+        return cls(
+            *np.repeat([[-np.inf], [np.inf]] * 3 + [[0], [-np.inf], [np.inf]], count, axis=1)
+        )
 
     def far(self, values: np.ndarray) -> np.ndarray:
         """Whether each of the values is far. A hole is not."""
@@ -62,6 +69,27 @@ class Fences(NamedTuple):
         far[rows, at] = (value < self.low[at]) | (value > self.high[at]) | is_code | tiny
         return far
 
+    def winsorised(self, values: np.ndarray) -> np.ndarray:
+        """The values, with none much further outside its column's range than another in its row.
+
+        A row that is extreme in several columns stays as it is, but one cell alone can then pull
+        an answer no further than an ordinary extreme value does.
+        """
+        rows = np.flatnonzero(((values < self.floor) | (values > self.ceiling)).any(axis=1))
+        if not len(rows):
+            return values
+        own, ranges = values[rows], np.nan_to_num(self.ceiling - self.floor, posinf=1)
+        outside = np.fmax(np.fmax(self.floor - own, own - self.ceiling), 0) / ranges
+        second = np.sort(np.pad(outside, [(0, 0), (1, 0)]), axis=1)[:, -2, None]
+        allowed, values = (MARGIN + 2 * second) * ranges, values.copy()
+        values[rows] = own.clip(self.floor - allowed, self.ceiling + allowed)
+        return values
+
+    def unclipped(self) -> "Fences":
+        """With which no value is winsorised."""
+        none = Fences.none(len(self.floor))
+        return self._replace(floor=none.floor, ceiling=none.ceiling)
+
     def without(self, columns: np.ndarray) -> "Fences":
         """With no value far in the flagged columns."""
         pairs = zip(Fences.none(len(columns)), self, strict=True)
@@ -73,6 +101,7 @@ class Fences(NamedTuple):
         return self._replace(low=low, high=high)
 
 
+@np.errstate(over="ignore", invalid="ignore")
 def fit_fences(values: np.ndarray, one_unit: bool) -> Fences:
     """The fences of training `values` with NaN, among which some may be far.
 
@@ -84,23 +113,31 @@ def fit_fences(values: np.ndarray, one_unit: bool) -> Fences:
     distinct.sort(axis=0)
     counts = np.count_nonzero(distinct == distinct, axis=0)
     marks = _quantiles(distinct, counts)
-    least = np.nan_to_num(marks[3] - marks[1])
-    floor = np.quantile(least, 0.9) if one_unit else 0.0
+    quartiles = np.nan_to_num(marks[3] - marks[1])
+    least_span = np.quantile(quartiles, 0.9) if one_unit else 0.0
     gaps = np.fmax.reduce(np.diff(distinct, axis=0), initial=0)
-    few = (counts < 2 * FEWEST_DISTINCT) & (gaps > floor)
-    suspect = (gaps > np.maximum(least, floor)) | few | np.isin(distinct[0], CODES[CODES < 0])
+    few = (counts < 2 * FEWEST_DISTINCT) & (gaps > least_span)
+    suspect = (
+        (gaps > np.maximum(quartiles, least_span)) | few | np.isin(distinct[0], CODES[CODES < 0])
+    )
+    inner = marks[[0, -1]]
     below, above = np.full((2, len(counts)), [[-np.inf], [np.inf]])
     for at in np.flatnonzero(suspect & (counts > 2)):
         own, repeats = np.unique(
             ordered[:, at][ordered[:, at] == ordered[:, at]], return_counts=True
         )
-        first, end = _bulk(own, repeats, floor)
+        first, end = _bulk(own, repeats, least_span)
+        kept, times = own[first:end], repeats[first:end]
+        inner[:, at] = [
+            side[-1 - _n_apart(side, times[::step])] for step in (-1, 1) for side in [kept[::step]]
+        ]
         if end - first < len(own):
             below[at] = (own[first - 1] + own[first]) / 2 if first else -np.inf
             above[at] = (own[end - 1] + own[end]) / 2 if end < len(own) else np.inf
             counts[at] = end - first
             marks[:, at] = np.quantile(own[first:end], [0, 0.25, 0.5, 0.75, 1])
-    return _around(marks, counts, floor, below, above, one_unit)
+    fences = _around(marks, counts, least_span, below, above, inner, one_unit)
+    return fences.unclipped() if one_unit else fences
 
 
 def _quantiles(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
@@ -112,19 +149,21 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return low + ranks % 1 * (high - low)
 
 
-def _allowance(marks: np.ndarray, count: Scalar, floor: float) -> tuple[np.ndarray, np.ndarray]:
+def _allowance(
+    marks: np.ndarray, count: Scalar, least_span: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The span at the end where `marks` end, and how many spans beyond it a value may lie.
 
     Few values allow more, and so does a long tail, which is continued geometrically.
     """
     _, other, middle, near, edge = marks
     reach = np.abs(edge - middle)
-    span = np.maximum(np.maximum(reach, np.abs(near - other)), floor)
+    span = np.maximum(np.maximum(reach, np.abs(near - other)), least_span)
     tail = reach / np.maximum(np.abs(near - middle), 1e-3 * reach + 1e-300)
     return span, np.maximum(SPANS + 20 / np.maximum(count, 1), tail / 2)
 
 
-def _bulk(distinct: np.ndarray, repeats: np.ndarray, floor: float) -> tuple[int, int]:
+def _bulk(distinct: np.ndarray, repeats: np.ndarray, least_span: float) -> tuple[int, int]:
     """The slice of a column's `distinct` values that are not far."""
     first, end = 0, len(distinct)
     # Negative codes in a column that has no other negative value are codes, however near they are.
@@ -133,26 +172,46 @@ def _bulk(distinct: np.ndarray, repeats: np.ndarray, floor: float) -> tuple[int,
     if negative <= end - 2 and np.all(np.isin(distinct[:negative], CODES)) and sure[:1].all():
         first = np.count_nonzero(distinct < -1)
     for _ in range(2):
-        end -= _n_far(distinct[first:end], repeats[first:end], floor)
-        first += _n_far(distinct[first:end][::-1], repeats[first:end][::-1], floor)
+        end -= _n_far(distinct[first:end], repeats[first:end], least_span)
+        first += _n_far(distinct[first:end][::-1], repeats[first:end][::-1], least_span)
     return first, end
 
 
-def _n_far(distinct: np.ndarray, repeats: np.ndarray, floor: float) -> int:
-    """How many of the last values are far: a twentieth at most, or three. Repeated zeros are not."""
-    total = repeats.sum()
+def _gaps(distinct: np.ndarray, least_span: float) -> tuple[np.ndarray, ...]:
+    """For each way to cut off the last values, a twentieth at most or three, with the most first:
+
+    how many are left, their span, the gap after them in spans, and the spans that are allowed.
+    """
     counts = len(distinct) - np.arange(min(max(3, len(distinct) // 20), len(distinct) - 2), 0, -1)
     ranks = np.outer([0, 0.25, 0.5, 0.75, 1], counts - 1)
-    marks = np.interp(ranks, np.arange(len(distinct)), distinct)
-    spans, allowed = _allowance(marks, counts, floor)
-    gaps = np.abs(distinct[counts] - distinct[counts - 1]) / spans
+    spans, allowed = _allowance(
+        np.interp(ranks, np.arange(len(distinct)), distinct), counts, least_span
+    )
+    return counts, spans, np.abs(distinct[counts] - distinct[counts - 1]) / spans, allowed
+
+
+def _n_apart(distinct: np.ndarray, repeats: np.ndarray) -> int:
+    """How many of the last values stand apart, and occur only once."""
+    counts, _, gaps, allowed = _gaps(distinct, 0)
+    apart = counts[(gaps > APART * allowed) & (counts >= FEWEST_DISTINCT)]
+    return next((len(distinct) - count for count in apart if repeats[count:].max() == 1), 0)
+
+
+def _n_far(distinct: np.ndarray, repeats: np.ndarray, least_span: float) -> int:
+    """How many of the last values are far. Repeated zeros are not."""
+    (counts, spans, gaps, allowed), total = _gaps(distinct, least_span), repeats.sum()
     for at in np.flatnonzero(gaps >= SPANS_FOR_A_CODE):
-        beyond, cells = distinct[counts[at] :], repeats[counts[at] :]
-        if cells[beyond == 0].sum() > 1:
+        count = counts[at]
+        beyond, cells = distinct[count:], repeats[count:]
+        # Among few levels, one more step like theirs is no gap.
+        step = np.median(np.abs(np.diff(distinct[:count])))
+        if cells[beyond == 0].sum() > 1 or gaps[at] * spans[at] <= SPANS_FOR_A_CODE * step:
             continue
         coded = np.isin(beyond, CODES) & ((cells > 1) | (np.abs(beyond) > PLAIN_CODE))
+        # Several values that repeat, and are no codes, are a cluster of real ones.
+        cluster = np.count_nonzero((cells > 1) & ~coded) > 1
         rare = cells.sum() <= max(1, total // 50)
-        mistaken = total >= FEWEST_ROWS and (rare or counts[at] >= FEWEST_DISTINCT)
+        mistaken = total >= FEWEST_ROWS and (rare or count >= FEWEST_DISTINCT) and not cluster
         if coded[0] or (mistaken and gaps[at] > allowed[at]):
             return len(beyond)
     return 0
@@ -161,14 +220,17 @@ def _n_far(distinct: np.ndarray, repeats: np.ndarray, floor: float) -> int:
 def _around(
     marks: np.ndarray,
     counts: np.ndarray,
-    floor: float,
+    least_span: float,
     below: np.ndarray,
     above: np.ndarray,
+    inner: np.ndarray,
     one_unit: bool,
 ) -> Fences:
     """The fences around the bulk of each column. They lie no further than `below` and `above`."""
     lowest, _, middle, _, highest = marks
-    (down, downs), (up, ups) = (_allowance(side, counts, floor) for side in (marks[::-1], marks))
+    (down, downs), (up, ups) = (
+        _allowance(side, counts, least_span) for side in (marks[::-1], marks)
+    )
     low, high = np.maximum(lowest - downs * down, below), np.minimum(highest + ups * up, above)
     low_code = np.where(lowest >= 0, 0, lowest - SPANS_FOR_A_CODE * down)
     ratio = np.divide(lowest, middle, out=0 * lowest, where=(lowest > 0) & (not one_unit))
@@ -177,5 +239,7 @@ def _around(
         # One column of an image is not shifted just because some images are darker.
         lowest = np.maximum(low, np.nanmin(lowest))
         highest = np.minimum(high, np.nanmax(highest))
-    fences = Fences(lowest, highest, low, high, low_code, highest + SPANS_FOR_A_CODE * up, tiny)
+    fences = Fences(
+        lowest, highest, low, high, low_code, highest + SPANS_FOR_A_CODE * up, tiny, *inner
+    )
     return fences.without(~(up > 0))

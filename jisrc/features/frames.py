@@ -122,7 +122,8 @@ def _in_one_type(column: pd.Series, new: pd.Series) -> tuple[pd.Series, pd.Serie
     """Both in the column's type if that holds the new cells, and else in one that does."""
     if column.dtype.kind in "iu" and new.dtype.kind in "iuf":
         limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
-        new = new.round().clip(limits.min, np.nextafter(limits.max + 1.0, 0) // 1)
+        if not new.between(limits.min, min(limits.max, 2**53)).all() or (new % 1).any():
+            column = column.astype(float if isinstance(column.dtype, np.dtype) else "Float64")
     if column.dtype.kind in "iuf" and new.dtype.kind not in "iufb":
         return column.astype(object), new.astype(object)
     return column, new.astype(column.dtype)

@@ -25,6 +25,11 @@ def may_name_an_identifier(name: str | None) -> bool:
     return name is not None and bool(re.fullmatch(pattern, _words(name)))
 
 
+def ends_in_number(name: str | None) -> bool:
+    """Whether the name, such as bib_no, marks an identifier if hardly any of many values repeat."""
+    return bool(re.fullmatch(r".+ (no|nr|num|number|#|key)", _words(name)))
+
+
 def names_a_postcode(name: str | None) -> bool:
     """Whether the numbers in such a column stand for places, and have no size."""
     return bool(re.fullmatch(r"(.* )?(zip|fips|plz|(zip|post|postal|area) ?code)", _words(name)))

@@ -96,7 +96,7 @@ class Parser:
             or request.sense not in (None, "number", "boolean")
             or (
                 not request.sense
-                and (1.9e7 < first[place] < 2.1e7 or names_a_postcode(request.name))
+                and (_could_be_dates(first[place]) or names_a_postcode(request.name))
             )
         ]
 
@@ -115,24 +115,10 @@ class Parser:
             if sense == "number" and (words := BooleanEvidence(cells, count)).fits:
                 return words
             return EVIDENCE[sense](cells, count)
-        if sense is None and not declared and not names_a_postcode(name):
-            for make in EVIDENCE.values():
-                if (evidence := make(cells, count)).fits:
-                    return self._reconsider(evidence, name, cells, count, place, every)
-        return self._as_text(place, list(series.cat.categories) if declared else every)
-
-    def _reconsider(
-        self, evidence: Evidence, name: str | None, cells: list, count: int, place: int, every: list
-    ) -> Evidence | None:
-        """Numbers may be identifiers among which some are words, or dates such as 20240131."""
-        if not isinstance(evidence, NumberEvidence):
-            return evidence
-        if names_an_identifier(name):
-            return self._as_text(place, every) if evidence.n_words else evidence
-        dated = (
-            1.9e7 < (number(cells[0]) or 0) < 2.1e7 and (dates := DateEvidence(cells, count)).fits
-        )
-        return dates if dated else evidence
+        evidence = None if sense or declared else _guess(name, cells, count)
+        if evidence is None:
+            self._as_text(place, list(series.cat.categories) if declared else every)
+        return evidence
 
     def _as_text(self, place: int, cells: list) -> None:
         """Note how the column spells its texts. A type's own categories keep their order."""
@@ -211,7 +197,7 @@ class Parser:
         cell, spelling = frame.iat[row, place], self.spellings[place] or PLAIN
         remedy = spelling.remedy(cell)
         if spelling.read(cell) is not None:
-            remedy = "is infinity; empty the cell if it is missing"
+            remedy = "is infinite; empty the cell if infinity marks a hole"
         elif faults[row].sum() > max(1, (len(self.requests) - len(self.texts)) / 2):
             remedy = "is not a number; if the row holds units or headings, remove it"
         return CellError(frame.index[row], self.requests[place].title, cell, remedy)
@@ -249,6 +235,23 @@ class Parser:
                 else value
             )
         return cells[value].strip() if isinstance(cells[value], str) else cells[value]
+
+
+def _guess(name: str | None, cells: list, count: int) -> Evidence | None:
+    """The first evidence that fits a column's distinct `cells`, or None if it is text."""
+    fitting = (evidence for make in EVIDENCE.values() if (evidence := make(cells, count)).fits)
+    found = None if names_a_postcode(name) else next(fitting, None)
+    if not isinstance(found, NumberEvidence):
+        return found
+    if names_an_identifier(name):
+        return None if found.n_words else found
+    dated = _could_be_dates(number(cells[0]) or 0) and (dates := DateEvidence(cells, count)).fits
+    return dates if dated else found
+
+
+def _could_be_dates(value: float) -> bool:
+    """Whether a number is of the size of 20240131."""
+    return 1.9e7 < value < 2.1e7
 
 
 def _is_hole(cell: Any, codes: Collection[Any]) -> bool:

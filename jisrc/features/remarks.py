@@ -9,7 +9,7 @@ from jisrc.features.kinds.times import Duration
 from jisrc.features.spelling.cells import listed, plural, spell
 
 # A column has shifted if more than this fraction of so many values lie on one side of its range.
-SHIFTED, FEWEST_VALUES = 0.6, 10
+SHIFTED, FEWEST_VALUES = 0.8, 10
 # At most so many columns get a sentence each.
 MOST_COLUMNS = 8
 
@@ -35,9 +35,7 @@ def training_remarks(encoder: Encoder, values: np.ndarray) -> Iterator[str]:
     for value, cells in codes.items():
         count, timed = sum(count for _, count in cells), isinstance(schema[cells[0][0]], Duration)
         if count == 1 or timed:
-            others += [
-                (place, count, "" if timed else f" ({spell(value)})") for place, count in cells
-            ]
+            others += [(place, count, "" if timed else f" ({value:g})") for place, count in cells]
             continue
         yield (
             f"{spell(value)} is in {count:,} cells of {listed([schema.title(at) for at, _ in cells])}, "
@@ -46,7 +44,9 @@ def training_remarks(encoder: Encoder, values: np.ndarray) -> Iterator[str]:
             "(missing_values= in Python)."
         )
     if others:
-        named = [f"{schema.title(place)!r}{value}" for place, _, value in others[:MOST_COLUMNS]]
+        named = [
+            f"column {schema.title(place)!r}{value}" for place, _, value in others[:MOST_COLUMNS]
+        ]
         yield (
             f"Far from all others of their column, and so counted as missing: "
             f"{plural(sum(count for _, count, _ in others), 'value')}, in {', '.join(named)}"

@@ -14,11 +14,12 @@ import numpy as np
 from jisrc.features.column import Column
 from jisrc.features.kinds.base import Kind
 from jisrc.features.kinds.categories import Category, Ordered
-from jisrc.features.kinds.identifier import Identifier
+from jisrc.features.kinds.identifier import Identifier, may_be_data
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
 from jisrc.features.kinds.text import Empty, Text
 from jisrc.features.kinds.times import Date, Duration
 from jisrc.features.parsing import Parser, Request
+from jisrc.features.sequence import is_sorted
 from jisrc.features.spelling.base import Conventions, Sense
 from jisrc.features.spelling.cells import listed, text
 
@@ -28,6 +29,8 @@ KINDS: tuple[type[Kind], ...] = (
     *(Date, Duration, Ordered, Category, Text),
 )
 BY_NAME = {kind.name: kind for kind in KINDS}
+# So many shuffled counts in one table are rankings, and not identifiers.
+FEWEST_RANKINGS = 3
 
 # A kind's name, or the levels of an ordered category, for some of the columns' positions.
 Overrides = Mapping[int, str | Sequence[Any]]
@@ -181,16 +184,25 @@ def infer_kind(column: Column, override: str | Sequence[Any] | None = None) -> K
     return Empty() if empty else BY_NAME[override].fit(column)
 
 
-def infer_schema(parser: Parser, columns: Sequence[Column], overrides: Overrides) -> Schema:
+def infer_schema(
+    parser: Parser, columns: Sequence[Column], overrides: Overrides, rows_are_named: bool = False
+) -> Schema:
     """The schema of a training table.
 
-    A count that would be the table's only column with values is no identifier.
+    Distinct numbers whose name suggests no identifier are data in three cases: the user has said
+    which column names the rows, the table has nothing else, or it has several in no order.
     """
     kinds = [infer_kind(column, overrides.get(place)) for place, column in enumerate(columns)]
-    if all(kind.why_left_out for kind in kinds):
-        for place, column in enumerate(columns):
-            if column.is_whole and not column.is_index and place not in overrides:
-                kinds[place] = Whole()
+    counts = [
+        place
+        for place, kind in enumerate(kinds)
+        if isinstance(kind, Identifier) and place not in overrides and may_be_data(columns[place])
+    ]
+    if not rows_are_named and not all(kind.why_left_out for kind in kinds):
+        counts = [place for place in counts if not is_sorted(columns[place].observed)]
+        counts *= len(counts) >= FEWEST_RANKINGS
+    for place in counts:
+        kinds[place] = Whole()
     names = [column.name or "" for column in columns]
     named = any(column.name is not None for column in columns)
     conventions = parser.conventions._replace(semicolons=False)

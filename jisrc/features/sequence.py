@@ -11,24 +11,36 @@ from jisrc.features.names import names_a_time
 FEWEST_ROWS = 10
 # The seconds from 1970 to about 2000 and 2040, and to the end of ten years.
 EPOCHS, DECADE = (0.95e9, 2.2e9), 3.2e8
+YEARS = 1700, 2100
 
 
 def is_sorted(values: np.ndarray) -> bool:
-    """Whether the values rise or fall, with few exceptions, and are not all the same."""
+    """Whether the values rise or fall from the first row to the last, with few exceptions.
+
+    Those of a panel, which begin anew for each subject, do not.
+    """
     steps = np.diff(values)
     fewer, more = sorted([np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)])
-    return more > 0 and 20 * fewer <= more
+    if not more or 20 * fewer > more:
+        return False
+    ranks = np.unique(values, return_inverse=True)[1]
+    return bool(abs(np.corrcoef(ranks, np.arange(len(values)))[0, 1]) > 0.8)
 
 
 def is_even(values: np.ndarray) -> bool:
     """Whether the values are spread evenly over their range, as a clock's readings are.
 
-    The bound is the 5% point of Kolmogorov's distance, but no less than 0.05.
+    Kolmogorov's distance must be under its 5% point or 0.05, plus one step between the values.
     """
-    distinct = np.unique(values)
-    fractions = (distinct - distinct[0]) / (np.ptp(distinct) or 1)
-    distance = np.abs(fractions - np.linspace(0, 1, len(distinct))).max()
-    return bool(distance <= max(1.36 / len(distinct) ** 0.5, 0.05))
+    ordered = np.sort(values)
+    fractions = (ordered - ordered[0]) / (np.ptp(ordered) or 1)
+    distance = np.abs(fractions - np.linspace(0, 1, len(ordered))).max()
+    return bool(distance <= max(1.36 / len(ordered) ** 0.5, 0.05) + 1 / len(np.unique(ordered)))
+
+
+def are_years(values: np.ndarray) -> bool:
+    """Whether the values are in order, and could all be years."""
+    return bool(YEARS[0] <= values.min() and values.max() <= YEARS[1]) and is_sorted(values)
 
 
 def is_epoch(values: np.ndarray) -> bool:
@@ -47,12 +59,15 @@ def dates_the_rows(name: str | None, values: np.ndarray, is_date: bool) -> bool:
     if len(values) < FEWEST_ROWS:
         return False
     epoch = is_epoch(values)
-    if not (is_date or epoch or names_a_time(name)):
-        return False
-    n_distinct = len(np.unique(values))
-    moments = epoch or (is_date and ((values - values[0]) % 3600).any())
-    in_order = is_sorted(values) and (is_date or epoch or (n_distinct > 2 and is_even(values)))
-    return bool(in_order or (moments and n_distinct > 0.9 * len(values)))
+    if not (is_date or epoch):
+        timed = names_a_time(name) and is_sorted(values)
+        # A table may be sorted by a time to an event, but such times are not spread evenly.
+        steady = timed and len(distinct := np.unique(values)) > 2 and is_even(distinct)
+        return steady or (
+            are_years(values) and (timed or bool((np.abs(np.diff(values)) == 1).all()))
+        )
+    moments = epoch or ((values - values[0]) % 3600).any()
+    return is_sorted(values) or bool(moments and len(np.unique(values)) > 0.9 * len(values))
 
 
 def follows_the_rows(values: np.ndarray) -> bool:

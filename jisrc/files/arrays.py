@@ -57,7 +57,10 @@ class Arrays(Table):
 
     def patched(self, patch: pd.DataFrame) -> np.ndarray:
         """A copy of the samples that the patch covers, with its values in the array's own type."""
-        rows, values = np.ascontiguousarray(self.rows[patch.index - 1]), patch.to_numpy()
+        rows, values = (
+            np.ascontiguousarray(self.rows[patch.index - 1]),
+            patch.to_numpy(float, na_value=np.nan),
+        )
         samples, places = np.nonzero(~np.isnan(values))
         if len(samples):
             new = within_range(values[samples, places], rows.dtype)

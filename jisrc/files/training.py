@@ -8,11 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jisrc.features import names
 from jisrc.features.column import Column
 from jisrc.features.encoding import Encoder, fit_encoder
 from jisrc.features.kinds.identifier import Identifier
-from jisrc.features.kinds.numbers import Whole
 from jisrc.features.kinds.text import Empty
 from jisrc.features.kinds.times import Date
 from jisrc.features.parsing import Request
@@ -103,24 +101,8 @@ class TrainingTable(TableSource):
         """The schema of the free columns. Each has the name that messages and the layout give it."""
         free, titles = self.roles.features, self.table.names
         overrides = {at: self.kinds[place] for at, place in enumerate(free) if place in self.kinds}
-        schema = infer_schema(self.parser, columns, overrides)
+        schema = infer_schema(self.parser, columns, overrides, bool(self.choices.identifier))
         kinds = [schema[at] if len(own.observed) else Empty() for at, own in enumerate(columns)]
-        # If the user has said which column names the rows, a mere count in another is data.
-        for at in (
-            np.flatnonzero(schema.where(Identifier) & ~schema.given)
-            if self.choices.identifier
-            else ()
-        ):
-            column, tests = (
-                columns[at],
-                (names.names_an_identifier, names.may_name_an_identifier, names.is_placeholder),
-            )
-            if (
-                column.is_whole
-                and not column.is_index
-                and not any(test(column.name) for test in tests)
-            ):
-                kinds[at] = Whole()
         for kind, place in zip(kinds, free, strict=True):
             if not kind.why_left_out and not titles[place]:
                 raise ValueError(

@@ -3,6 +3,7 @@
 import errno
 import io
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from jisrc.cli.app import app
-from jisrc.cli.predict import viewer
+from jisrc.cli.cases import viewer
 from jisrc.estimators import ISRCClassifier, load, save
 from tests.reference import make_table
 
@@ -39,7 +40,7 @@ def folder(tmp_path_factory):
         frame = pd.DataFrame(rows, [f"{name}{row}" for row in range(90)], COLUMNS)
         frame.assign(kind=NAMES[labels]).to_csv(folder / f"{name}.csv", index_label="sample")
     result = run(f"fit {folder}/train.csv --label kind --out {folder}/model")
-    assert "Nearest neighbour" in result.stderr
+    assert "as they are" in result.stderr
     return folder
 
 
@@ -51,7 +52,7 @@ def inside(folder, monkeypatch):
 def test_predict_writes_only_csv_to_standard_output_and_agrees_with_the_library():
     result = run("predict model test.csv --report page.html")
     table, rows = read_csv(io.StringIO(result.stdout)), pd.DataFrame(TABLE.holed, columns=COLUMNS)
-    assert table.columns.tolist() == ["sample", "label", "confidence", "observed"]
+    assert table.columns.tolist() == ["sample", "label", "confidence", "observed", "ignored"]
     assert table["sample"].tolist() == [f"test{row}" for row in range(90)]
     assert table["label"].tolist() == load("model").predict(rows).tolist()
     np.testing.assert_allclose(table["observed"], rows.notna().mean(axis=1), atol=1e-4)
@@ -184,11 +185,11 @@ def test_a_failed_write_leaves_the_earlier_file_whole(folder, monkeypatch, failu
 
 
 @pytest.mark.parametrize("option", ["", "--low-rank"])
-def test_impute_needs_no_model_and_leaves_text_and_empty_columns(option):
-    given = read_csv("test.csv").assign(unused=np.nan)
+def test_impute_needs_no_model_and_leaves_empty_columns(option):
+    given = read_csv("test.csv").drop(columns="kind").assign(unused=np.nan)
     given.to_csv("holed.csv", index=False, sep=";")
     result = run(f"impute holed.csv --out whole.csv {option}")
-    assert "'kind': text, left as it is" in result.stderr
+    assert re.search("unused +empty +100% +left out: it has no values", result.stderr)
     found = read_csv(io.StringIO(Path("whole.csv").read_text("utf-8").replace(";", ",")))
     pd.testing.assert_frame_equal(found.where(given.notna()), given)
     assert found["unused"].isna().all()

@@ -1,5 +1,7 @@
 """What the classifiers decide, and what tuning gains."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits, load_wine
@@ -7,6 +9,7 @@ from sklearn.impute import KNNImputer
 
 import jisrc
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
+from jisrc.features.fences import Fences
 from tests.reference import make_table
 
 TABLE = make_table()
@@ -43,7 +46,9 @@ def test_a_tables_units_change_nothing_and_a_later_timestamp_does_not_decide():
     np.testing.assert_allclose(found, plain.predict_proba(rows[1::2]), atol=1e-2)
     stamps = 1.7e9 + np.random.default_rng(0).uniform(0, 6e5, 178) + 3.2e7 * (np.arange(178) % 2)
     timed = np.c_[rows, stamps]
-    assert ISRCClassifier().fit(timed[::2], labels[::2]).score(timed[1::2], labels[1::2]) > 0.8
+    with pytest.warns(UserWarning, match=r"13 \(it only dates the rows\)"):
+        found = ISRCClassifier().fit(timed[::2], labels[::2]).predict_proba(timed[1::2])
+    np.testing.assert_array_equal(found, plain.predict_proba(rows[1::2]))
 
 
 @pytest.mark.parametrize("options", [{}, {"kernel": "rbf"}])
@@ -72,6 +77,13 @@ def test_uncertain_rows_are_rejected():
         model.set_params(reject_label="ant").predict(between)
 
 
+def unfenced(model):
+    """The model with no value counted as far, so that its loss meets them all."""
+    fences = Fences.none(model.n_features_in_)
+    model.encoder_ = dataclasses.replace(model.encoder_, fences=fences)
+    return model
+
+
 @pytest.fixture(scope="module")
 def corrupted():
     table = make_table(count=30, features=480, classes=10, noise=0.1)
@@ -87,14 +99,16 @@ def corrupted():
 )
 def test_a_robust_loss_survives_and_finds_gross_errors(corrupted, model):
     table, samples, wrong = corrupted
-    assert model.fit(*table[:2]).score(samples, table.answers) > 0.9
+    assert unfenced(model.fit(*table[:2])).score(samples, table.answers) > 0.9
     np.testing.assert_array_equal(model.noise(samples) > 10, wrong & ~np.isnan(samples))
 
 
-def test_the_squared_loss_does_not(corrupted):
+def test_the_squared_loss_survives_them_only_because_they_are_far(corrupted):
     table, samples, _ = corrupted
     model = ISRCClassifierCV(n_steps=2, loss="squared").fit(*table[:2])
-    assert model.score(samples, table.answers) < 0.7
+    with pytest.warns(UserWarning, match="Far outside the training values"):
+        assert model.score(samples, table.answers) > 0.9
+    assert unfenced(model).score(samples, table.answers) < 0.7
 
 
 def test_learning_finds_the_few_features_that_matter_and_calibrates():
@@ -116,6 +130,8 @@ def test_learning_finds_the_few_features_that_matter_and_calibrates():
 def test_groups_keep_copies_from_flattering_the_validation():
     generator, groups = np.random.default_rng(0), np.arange(120) // 3
     rows, labels = generator.normal(size=(40, 20))[groups], groups % 2
+    assert ISRCClassifierCV(n_steps=1, p=1.0).fit(rows, labels).best_score_ < 0.7
+    rows += 0.01 * generator.normal(size=rows.shape)
     leaky, honest = (
         ISRCClassifierCV(n_steps=1, p=1.0).fit(rows, labels, g) for g in (None, groups)
     )
@@ -157,7 +173,7 @@ def test_one_wild_value_does_not_hide_a_feature():
     labels, rows = np.arange(240) % 2, np.random.default_rng(0).normal(size=(240, 5))
     rows[:, 0] += 5 * labels
     rows[7, 0], rows[9, 0] = 99999, -9999
-    with pytest.warns(UserWarning, match="2 training values .* such as 99999"):
+    with pytest.warns(UserWarning, match=r"2 values, in column 0 \(-9999\), column 0 \(99999\)"):
         model = ISRCClassifierCV(n_steps=2).fit(rows[:120], labels[:120])
     assert model.score(rows[120:], labels[120:]) > 0.96
 
@@ -172,7 +188,9 @@ def test_the_imputer_recovers_an_exact_relation_beyond_the_training_range():
     ("model", "arguments", "message"),
     [
         (ISRCClassifier(), (TABLE.rows, [0] * 90), "one class"),
-        (ISRCClassifier(), (TABLE.rows, ["a", "b", None] * 30), "no label at position 2"),
+        (ISRCClassifier(), (TABLE.rows, [None] * 90), "no label"),
+        (ISRCClassifier(kinds={"x": "date"}), TABLE[:2], "kinds names 'x'"),
+        (ISRCClassifier(kinds={0: "categorical"}), TABLE[:2], "no kind .* 'category'"),
         (ISRCClassifier(), (TABLE.rows * np.nan, TABLE.labels), "no observed entry"),
         (ISRCClassifier(), (TABLE.rows * np.inf, TABLE.labels), "infinity"),
         (ISRCClassifier(delta=1.0), TABLE[:2], "delta belongs"),

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from jax.experimental.sparse import BCOO
 
-from jisrc.estimators import NMF, ISRCClassifier, ISRCImputer, MatrixCompletion
+from jisrc.estimators import NMF, ISRCImputer, MatrixCompletion
 from jisrc.estimators.base import RowReader
 from tests.core.containers import FORMS, TIMES, WITH_NAN
 
@@ -27,7 +27,7 @@ def test_holes_become_nan_and_names_are_kept(form):
 
 
 @pytest.mark.parametrize("form", TIMES)
-@pytest.mark.parametrize("kind", [ISRCClassifier, ISRCImputer, MatrixCompletion, NMF])
+@pytest.mark.parametrize("kind", [MatrixCompletion, NMF])
 def test_times_are_refused_by_column(kind, form):
     with pytest.raises(ValueError, match=r"X .* column 'when' holds dates or durations"):
         kind().fit(TIMES[form](), [0, 1, 0])

@@ -34,7 +34,8 @@ def test_a_value_in_a_nearly_constant_column_does_not_spoil_its_rows_fills():
     rows[:, 0] = 1 + 1e-3 * (np.arange(len(rows)) % 2)
     case = make_case(rows, labels, 40, 0.7)
     case.test.holed[:, 0] = case.test.truth[:, 0] = 2
-    score = JOBS["ISRCImputer"](case)
+    with pytest.warns(UserWarning, match="Column 0 has shifted"):
+        score = JOBS["ISRCImputer"](case)
     assert score.error < score.trivial
 
 

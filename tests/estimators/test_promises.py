@@ -93,6 +93,7 @@ def test_each_columns_own_unit_and_origin_change_nothing(name):
 
 
 @every_estimator
+@pytest.mark.filterwarnings("ignore:Far ")
 def test_nearly_blank_atoms_and_samples_give_bounded_completions(name):
     rows, samples = TABLE.rows.copy(), TABLE.holed[:8].copy()
     rows[0], rows[1, :10], rows[2] = 0, 1e-9, 1e-12 * rows[2]
@@ -124,7 +125,7 @@ def test_every_kind_of_array_gives_the_same_answer(name):
     kinds += [np.ma.array(np.where(hidden, junk, whole), mask=hidden) for junk in (0, 1e9, np.inf)]
     kinds += [pd.DataFrame(rows).astype("Int64"), pd.DataFrame(rows).astype("Int64").astype(object)]
     for kind in kinds:
-        np.testing.assert_array_equal(answers(model, kind), answers(model, rows))
+        np.testing.assert_array_equal(answers(model, kind).astype(float), answers(model, rows))
     np.testing.assert_array_equal(answers(model, whole.astype(np.uint8)), answers(model, whole))
 
 

@@ -72,5 +72,5 @@ def test_a_sum_of_skewed_features_is_filled_as_a_sum():
 
 def test_a_code_for_missing_is_noticed_in_a_long_tail():
     rows = np.vstack([ROWS, ROWS[:1] * np.r_[1e6, np.ones(ROWS.shape[1] - 1)]])
-    with pytest.warns(UserWarning, match="1 training values"):
+    with pytest.warns(UserWarning, match="1 value, in column 0"):
         ISRCClassifier(scale=True).fit(rows, [*TABLE.labels, 0])

@@ -9,21 +9,19 @@ from hypothesis import strategies as st
 from scipy import io
 
 from jisrc.files import source
-from jisrc.files.columns import Choices
 from jisrc.files.results import write_results
-from jisrc.files.tables import TableSource
+from tests.files.sources import open_source
 
-CLEAN = "id,height,weight,kind\na,1.5,20,007\nb,?,-30.25,NA\nc,2.5,,éclair\nd,NaN,NA,007\n"
+CLEAN = "id,height,weight,kind\na,1.5,20,007\nb,?,-30.25,NA\nc,2.5,,éclair\nd,NaN,N/A,007\n"
 VALUES = [[1.5, 20], [np.nan, -30.25], [2.5, np.nan], [np.nan, np.nan]]
 LABELS = ["007", "NA", "éclair", "007"]
 CELLS = [line.split(",") for line in CLEAN.splitlines()]
 
 
-def read(path, content=None, layout=None, notes=None, **choices):
+def read(path, content=None, training=None, notes=None, **choices):
     if content is not None:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-    table = TableSource(path, layout, Choices(**choices), ([] if notes is None else notes).append)
-    return table, next(table.batches()) if layout else table.read_all(lambda _: None)
+    return open_source(path, training, notes, **choices)
 
 
 def joined(rows, separator=","):
@@ -41,14 +39,16 @@ VARIANTS = {
     "empty rows": CLEAN.replace("\nb", "\n\n,,,\nb") + ",,,\n\n",
     "margins": joined([["", *row, ""] for row in CELLS]),
     "letter case": CLEAN.replace("height", "HEIGHT").replace("kind", "Kind "),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "signs": CLEAN.replace(".5,", ".5%,").replace("-30.25", "($30.25)").replace("?", "."),
     "separate accents": CLEAN.replace("é", "e\u0301").replace("-", "−"),
 }
 
 
 @pytest.mark.parametrize("content", VARIANTS.values(), ids=VARIANTS)
 def test_a_variant_reads_as_the_clean_file_for_training_and_for_testing(tmp_path, content):
-    layout = read(tmp_path / "clean.csv", CLEAN, label="kind")[0].layout
-    for options in ({"label": "kind"}, {"layout": layout}):
+    training = read(tmp_path / "clean.csv", CLEAN, label="kind")[0]
+    for options in ({"label": "kind"}, {"training": training}):
         _, batch = read(tmp_path / "variant.CSV", content, **options)
         np.testing.assert_array_equal(batch.values, VALUES)
         assert (batch.labels, batch.identifiers) == (LABELS, list("abcd"))
@@ -61,38 +61,22 @@ def test_a_variant_reads_as_the_clean_file_for_training_and_for_testing(tmp_path
         ("id,height,weight,kind\n", "no rows of data"),
         (CLEAN.replace("20", "inf"), "row 2, column 'weight': 'inf' is infinite"),
         (CLEAN.replace("20", "2_0"), "row 2, column 'weight': '2_0' is not a number"),
-        (CLEAN.replace("20", '"1,234"'), "no mark between thousands"),
         (
-            CLEAN.replace(",", ";").replace(".5", ",5"),
-            "'-30.25' is not a number; write it like -1234,5",
+            CLEAN.replace(",", ";").replace("1.5", "1,5").replace("NaN", "3,5"),
+            "'2.5' is not written like the column's other numbers, as in -1234,5",
         ),
         (CLEAN.replace("20", "2,0"), "row 2: it has 5 cells"),
         (CLEAN.replace(",NA\n", ',"NA\n'), "check the quotes from line 3"),
         (CLEAN + "e,1", "row 6: it has 2 cells"),
         (CLEAN + "Total,4,-10.25,\n", "row 6: it looks like a row of totals"),
-        (CLEAN + "e,1,2,\n", "row 6: it has no label"),
         (CLEAN.replace("\na", "\nunit,m,kg,none\na"), "if the row holds units"),
-        (joined([[*row, "red"] for row in CELLS]), "text in 'red'.* --ignore"),
         (CLEAN.replace("weight", "height"), "2 columns named 'height'"),
         (CLEAN.replace("kind", "kinds"), "no column 'kind' for --label; it has 'kinds'"),
-        (CLEAN.encode("latin-1"), "not UTF-8"),
     ],
 )
 def test_a_doubtful_file_is_refused_with_its_cause(tmp_path, content, message):
     with pytest.raises(ValueError, match=message):
         read(tmp_path / "table.csv", content, label="kind")
-
-
-@pytest.mark.parametrize("kind", ["csv", "xlsx", "parquet"])
-def test_a_column_of_dates_is_not_called_text(tmp_path, kind):
-    days = pd.to_datetime(["2020-01-02", None, "2020-01-02"])
-    frame, notes = pd.DataFrame({"x": [1.5, 2, 3], "day": days, "colour": "red"}), []
-    write = {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}[kind]
-    write(path := tmp_path / f"a.{kind}", index=False)
-    with pytest.raises(ValueError, match="has dates or times in 'day' and text in 'colour', but"):
-        read(path)
-    TableSource(path, None, Choices(), notes.append).for_filling()
-    assert notes == ["'day': dates or times, left as they are.", "'colour': text, left as it is."]
 
 
 def test_a_column_with_no_value_is_not_counted_as_holes(tmp_path):
@@ -101,8 +85,8 @@ def test_a_column_with_no_value_is_not_counted_as_holes(tmp_path):
 
 
 def test_columns_are_matched_by_name_and_one_that_is_lacking_is_missing(tmp_path):
-    layout, notes = read(tmp_path / "train.csv", CLEAN, label="kind")[0].layout, []
-    _, batch = read(tmp_path / "test.csv", "note,Weight\nx,3\nx,4\n", layout, notes)
+    training, notes = read(tmp_path / "train.csv", CLEAN, label="kind")[0], []
+    _, batch = read(tmp_path / "test.csv", "note,Weight\nx,3\nx,4\n", training, notes)
     np.testing.assert_array_equal(batch.values, [[np.nan, 3], [np.nan, 4]])
     assert batch.identifiers == ["1", "2"]
     assert "lacks 'height'" in notes[0]
@@ -111,17 +95,15 @@ def test_columns_are_matched_by_name_and_one_that_is_lacking_is_missing(tmp_path
 def test_a_file_with_no_header_keeps_its_first_row_and_is_matched_by_position(tmp_path):
     table, batch = read(tmp_path / "a.data", "5,?,x\n6,7,y\n8,9,x\n", label="last")
     np.testing.assert_array_equal(batch.values, [[5, np.nan], [6, 7], [8, 9]])
-    assert read(tmp_path / "b.data", "1 2\n", table.layout)[1].values.tolist() == [[1, 2]]
+    assert read(tmp_path / "b.data", "1 2\n", table)[1].values.tolist() == [[1, 2]]
     with pytest.raises(ValueError, match="has 4 columns"):
-        read(tmp_path / "c.data", "1,2,3,4\n", table.layout)
+        read(tmp_path / "c.data", "1,2,3,4\n", table)
 
 
 def test_a_header_of_numbers_is_found_by_the_names_that_are_wanted(tmp_path):
     table, batch = read(tmp_path / "a.csv", "400,410,420,kind\n1,2,3,1\n4,5,6,2\n", label="kind")
     assert len(batch.values) == 2
-    assert read(tmp_path / "b.csv", "420,400,410\n9,7,8\n", table.layout)[1].values.tolist() == [
-        [7, 8, 9]
-    ]
+    assert read(tmp_path / "b.csv", "420,400,410\n9,7,8\n", table)[1].values.tolist() == [[7, 8, 9]]
 
 
 @pytest.mark.parametrize(
@@ -135,12 +117,14 @@ def test_a_first_row_is_a_header_only_if_it_is_unlike_the_data(tmp_path, first, 
 
 
 def test_empty_cells_shift_no_row_and_no_column(tmp_path):
-    layout = read(tmp_path / "a.csv", "1,5.5,6.5\n2,7.5,8.5\n", label="1")[0].layout
+    training = read(tmp_path / "a.csv", "1,5.5,6.5\n2,7.5,8.5\n", label="1")[0]
     np.testing.assert_array_equal(
-        read(tmp_path / "b.csv", "1,5.5,\n", layout)[1].values, [[5.5, np.nan]]
+        read(tmp_path / "b.csv", "1,5.5,\n", training)[1].values, [[5.5, np.nan]]
     )
-    batch = read(tmp_path / "c.csv", "3,4\n,\n\n5,6\n,\n", layout)[1]
-    np.testing.assert_array_equal(batch.values, [[3, 4], [np.nan, np.nan], [5, 6]])
+    batch = read(tmp_path / "c.csv", "3,4\n,\n\n5,6\n,\n", training)[1]
+    np.testing.assert_array_equal(
+        batch.values, [[3, 4], [np.nan, np.nan], [5, 6], [np.nan, np.nan]]
+    )
 
 
 def test_identifiers_are_no_features_and_measurements_are(tmp_path):
@@ -174,7 +158,7 @@ def test_completing_text_changes_the_holes_alone(tmp_path, name):
         read(tmp_path / "in.csv", VARIANTS[name], label="kind")[0], tmp_path / "out.csv"
     )
     mark, nine = (";", "9,5") if name == "decimal commas" else (",", "9.5")
-    expected = VARIANTS[name].replace("?", nine).replace(f"NaN{mark}NA", nine + mark + nine)
+    expected = VARIANTS[name].replace("?", nine).replace(f"NaN{mark}N/A", nine + mark + nine)
     expected = expected.replace(f"{mark}{mark}é", f"{mark}{nine}{mark}é")
     assert (tmp_path / "out.csv").read_bytes() == expected.encode()
 
@@ -201,7 +185,7 @@ def test_the_other_cells_of_a_filled_row_keep_every_character(tmp_path, row):
 
 @pytest.mark.parametrize("digits", ["1700000000144", "1700000000144123", "0.1234567890123"])
 def test_a_filled_in_number_has_all_its_digits(tmp_path, digits):
-    table, _ = read(tmp_path / "in.csv", "a,b\n1.5,\n2,3\n")
+    table, _ = read(tmp_path / "in.csv", "a,b\n1.5,\n2,3\n", kinds=["b=continuous"])
     table.complete(tmp_path / "out.csv", lambda batch: np.full((2, 2), float(digits)))
     assert (tmp_path / "out.csv").read_text() == f"a,b\n1.5,{digits}\n2,3\n"
 

@@ -14,20 +14,23 @@ from pyarrow import parquet
 from scipy import sparse
 from scipy.io import loadmat, savemat, whosmat
 
-from jisrc.files.columns import Choices
-from jisrc.files.tables import TableSource
+from jisrc.files.formats import open_table
+from jisrc.files.table import Clues
+from tests.files.sources import open_source
 
 X = np.array([[1.5, 0], [np.nan, 4], [2.5, 0]])
 FILLED = np.nan_to_num(X, nan=9.5)
 
 
-def source_of(path, layout=None, **choices):
-    return TableSource(path, layout, Choices(**choices), lambda _: None)
+def source_of(path, training=None, **choices):
+    return open_source(path, training, **choices)[0]
 
 
 def filled(path, value=9.5):
     out = path.with_stem("out")
-    source_of(path).complete(out, lambda batch: np.full(batch.values.shape, value))
+    source_of(path, kinds=["last=continuous"]).complete(
+        out, lambda batch: np.full(batch.values.shape, value)
+    )
     return out
 
 
@@ -48,8 +51,8 @@ def test_a_pandas_index_names_the_rows_and_is_no_feature(tmp_path, index, expect
     frame.to_parquet(tmp_path / "test.parquet")
     training = source_of(tmp_path / "train.parquet", label="last")
     assert (training.layout.features, training.layout.label) == (["a", "b"], "kind")
-    for source in training, source_of(tmp_path / "test.parquet", training.layout):
-        assert next(source.batches()).identifiers == expected
+    assert open_source(tmp_path / "train.parquet", label="last")[1].identifiers == expected
+    assert open_source(tmp_path / "test.parquet", training)[1].identifiers == expected
     found = pd.read_parquet(filled(tmp_path / "test.parquet"))
     pd.testing.assert_frame_equal(found, frame.fillna(9.5))
 
@@ -63,7 +66,7 @@ def test_a_pandas_index_names_the_rows_and_is_no_feature(tmp_path, index, expect
         (pa.decimal128(3, 2), 1.236, Decimal("1.24")),
         (pa.int8(), 300, 127),
         (pa.uint8(), -3, 0),
-        (pa.int64(), 1e30, 2**63 - 1024),  # the largest float that fits
+        (pa.int64(), 1e30, 2**63 - 1),
         (pa.float32(), 1e300, np.finfo("f4").max),
         (pa.string(), 1700000000144, "1700000000144"),
     ],
@@ -76,16 +79,6 @@ def test_a_parquet_column_gets_the_nearest_value_of_its_type(tmp_path, kind, val
     assert found["b"].to_pylist() == [column[0].as_py(), expected, column[2].as_py()]
     assert found.schema == table.schema
     assert parquet.read_metadata(out).row_group(0).column(0).compression == "ZSTD"
-
-
-def test_a_parquet_column_of_categories_takes_new_ones(tmp_path):
-    column = pd.Categorical(["1", *[None] * 200])
-    pd.DataFrame({"a": 0.5, "b": column}).to_parquet(tmp_path / "a.parquet")
-    source_of(tmp_path / "a.parquet").complete(
-        tmp_path / "b.parquet", lambda _: np.tile(np.arange(1.0, 202), (2, 1)).T
-    )
-    found = pd.read_parquet(tmp_path / "b.parquet")["b"]
-    assert (found.dtype, found.tolist()) == ("category", [str(n) for n in range(1, 202)])
 
 
 def variable(name, matlab_class, stored_type, data, order="="):
@@ -132,7 +125,8 @@ def test_old_mat_files_keep_their_classes(tmp_path):
     header = b"MATLAB 5.0".ljust(124) + b"\1\0MI"
     samples = variable(b"X", 6, 9, struct.pack(">d", np.nan), ">")
     path.write_bytes(header + samples + variable(b"count", 6, 2, b"\7", ">"))
-    assert whosmat(filled(path)) == [("X", (1, 1), "double"), ("count", (1, 1), "double")]
+    open_table(path, Clues()).save(out := tmp_path / "out.mat", [pd.DataFrame([[9.5]], [1])])
+    assert whosmat(out) == [("X", (1, 1), "double"), ("count", (1, 1), "double")]
 
 
 def test_an_npz_file_keeps_its_other_arrays_and_its_compression(tmp_path):

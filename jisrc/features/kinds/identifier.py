@@ -8,7 +8,7 @@ from jisrc.features import names
 from jisrc.features.column import Column
 from jisrc.features.kinds.base import Kind
 from jisrc.features.kinds.categories import level_counts
-from jisrc.features.sequence import FEWEST_ROWS, is_epoch, is_even, is_sorted
+from jisrc.features.sequence import FEWEST_ROWS, are_years, is_epoch, is_even, is_sorted
 
 # A measured column in which chance should repeat so many values repeats none once in 3,000 times.
 SURE_REPEATS = 8
@@ -29,8 +29,14 @@ class Identifier(Kind):
         if column.is_index or not (column.is_whole or column.sense == "text"):
             return column.is_index
         if names.names_an_identifier(column.name):
-            return True
+            return column.is_whole or not _are_a_few_words(column)
         return _numbers_the_rows(column) if column.is_whole else _names_the_rows(column)
+
+
+def _are_a_few_words(column: Column) -> bool:
+    """Whether the texts are categories, such as a league's letters, despite the column's name."""
+    counts = level_counts(column)
+    return all(map(str.isalpha, counts)) and 50 * len(counts) <= sum(counts.values())
 
 
 def _names_the_rows(column: Column) -> bool:
@@ -46,7 +52,7 @@ def _names_the_rows(column: Column) -> bool:
 def _numbers_the_rows(column: Column) -> bool:
     """Whether the whole numbers were handed out, and not measured."""
     values, name = column.observed, column.name
-    if len(values) < len(column.numbers):
+    if len(values) < 0.98 * len(column.numbers):
         return False
     n_distinct = len(np.unique(values))
     repeats, suggested = len(values) - n_distinct, names.may_name_an_identifier(name)
@@ -56,8 +62,15 @@ def _numbers_the_rows(column: Column) -> bool:
         return True
     if len(values) < FEWEST_ROWS or 50 * repeats > len(values):
         return False
-    if names.names_a_time(name) or names.names_a_rank(name) or is_epoch(values):
+    if (
+        names.names_a_time(name)
+        or names.names_a_rank(name)
+        or is_epoch(values)
+        or are_years(values)
+    ):
         return False
+    if names.ends_in_number(name):
+        return True
     lowest, low, high, highest = np.quantile(values, [0, 0.25, 0.75, 1])
     # Counting leaves no repeats, where so many measurements in so narrow a range would have some.
     counted = len(values) ** 2 / (4 * (high - low + 1)) >= SURE_REPEATS + 10 * repeats
@@ -66,3 +79,14 @@ def _numbers_the_rows(column: Column) -> bool:
     digits = len(f"{highest:.0f}")
     serial = digits >= SERIAL_DIGITS and lowest >= 10.0 ** (digits - 1) and highest > 4 * lowest
     return bool(counted or running or (serial and len(values) >= 50 and is_even(values)))
+
+
+def may_be_data(column: Column) -> bool:
+    """Whether only the pattern of its numbers, and not its name, has made it an identifier."""
+    tests = (
+        names.names_an_identifier,
+        names.may_name_an_identifier,
+        names.ends_in_number,
+        names.is_placeholder,
+    )
+    return column.is_whole and not column.is_index and not any(test(column.name) for test in tests)
