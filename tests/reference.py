@@ -3,6 +3,7 @@
 from collections import namedtuple
 
 import numpy as np
+import pandas as pd
 from scipy.optimize import nnls
 
 # Compiling takes longer than solving, so tests keep to these two dictionaries where they can.
@@ -84,3 +85,22 @@ def make_table(count=90, features=20, classes=3, seed=0, noise=0.3):
     rows += noise * generator.normal(size=rows.shape)
     holed = np.where(generator.random((count, features)) < 0.6, rows[count:], np.nan)
     return Table(rows[:count], labels[:count], holed, rows[count:], labels[count:])
+
+
+def make_mixed_table(count=180):
+    """A frame with a column of each usable kind, all of which follow the class; and the classes."""
+    generator = np.random.default_rng(0)
+    labels = generator.integers(3, size=count)
+    levels = labels + 0.25 * generator.normal(size=(7, count))
+    steps = levels.round().clip(0, 2).astype(int)
+    frame = {
+        "weight": (60 + 10 * levels[0]).round(1),
+        "visits": pd.array((10 + 4 * levels[1]).round(), "Int64"),
+        "smoker": pd.array(levels[2] > 0.5, "boolean"),
+        "colour": np.array(["red", "green", "blue"])[steps[3]],
+        "size": pd.Categorical.from_codes(steps[4], ["S", "M", "L"], ordered=True),
+        "born": pd.Timestamp("1990-01-01")
+        + pd.to_timedelta((900 * levels[5]).clip(0, 1800).round(), "D"),
+        "stay": pd.to_timedelta((200 + 60 * levels[6]).round(), "min"),
+    }
+    return pd.DataFrame(frame), np.array(["ant", "bee", "cat"])[labels]

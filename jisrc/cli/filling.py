@@ -64,7 +64,8 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
         session.tell("With one column to learn from, each hole gets that column's typical value.")
     elif error >= 0:
         session.tell(
-            f"On held-out cells, in holes like these, the error is {error:.0%} of the column means'."
+            f"On held-out cells, in holes like these, the error is {error:.0%} "
+            "of that of the columns' means."
         )
     session.begin("Completing")
     counts = rewrite(source, out, known, fill, session)

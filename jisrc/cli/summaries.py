@@ -11,7 +11,7 @@ from jisrc.cli.session import Session
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
 from jisrc.files.training import Survey
 
-# Of more columns than this, the plain numbers are only counted. Of more classes, the worst are named.
+# Of more columns, the plain numbers are only counted. Of more classes, the worst are named.
 MOST_COLUMNS, MOST_CLASSES = 100, 12
 
 

@@ -66,10 +66,10 @@ class Tally:
             lines.append(f"Not scored for want of a label: {plural(sizes[''], 'sample')}.")
         if judged > own.sum():
             lines.append(
-                f"With a label that the model does not know: {plural(judged - own.sum(), 'sample')}."
+                f"With a label that is no known class: {plural(judged - own.sum(), 'sample')}."
             )
         if self.empty:
             lines.append(
-                f"With nothing observed, and so given the likeliest class: {plural(self.empty, 'sample')}."
+                f"With nothing observed, so labelled by the prior: {plural(self.empty, 'sample')}."
             )
         return lines

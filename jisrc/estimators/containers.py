@@ -55,6 +55,7 @@ def _in_polars(X: Any, result: pd.DataFrame, holes: np.ndarray) -> Any:
     import polars  # It is no dependency, but the user has passed one of its frames.
 
     changed = []
+    new: Any
     for place in np.flatnonzero(holes.any(axis=0)).tolist():
         old, new = (
             X.to_series(place),

@@ -121,7 +121,7 @@ def _resume(
     repeats: int,
     seed: int,
 ) -> tuple[Any, np.ndarray, Checkpoint]:
-    """The classifier and the folds with which the job's checkpoint was begun, and that checkpoint."""
+    """The classifier and the folds with which the job was begun, and its checkpoint."""
 
     def attempt(begun_with: Any, first_copies: np.ndarray, *description: Any) -> tuple:
         generator = np.random.default_rng(seed)

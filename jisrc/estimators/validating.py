@@ -18,7 +18,7 @@ class SelfTuning(MaskedEstimator):
     def _plan(
         self, rows: Typed, labels: np.ndarray, groups: Any, like: Any, progress: Progress | None
     ) -> Plan:
-        """How to validate on the training `rows`, from the parameters and the arguments of `fit`."""
+        """How to validate on the `rows`, from the parameters and the arguments of `fit`."""
         columns, examples = self.encoder_.of_feature, None
         if like is not None:
             like = like if isinstance(like, Typed) else self._reading(like).rows

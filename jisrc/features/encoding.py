@@ -40,7 +40,7 @@ class Encoder:
         """Whether each column has a feature."""
         return np.isin(np.arange(len(self.schema)), self.of_feature)
 
-    def why_left_out(self, place: int) -> str | None:
+    def why_left_out(self, place: int | np.integer) -> str | None:
         """Why a column has no feature, or None if it has one."""
         kind = self.schema[place]
         return None if self.used[place] else kind.why_left_out or "it only dates the rows"

@@ -14,8 +14,8 @@ from jisrc.core.arrays import Scalar
 # median to their last value, or their interquartile range if that is more. A Gaussian's fence is
 # then at about ten standard deviations. A code for missing need not lie as far.
 SPANS, SPANS_FOR_A_CODE = 3, 2
-# A value stands apart if it has come this fraction of the way to being far. One that is alone in its
-# row counts as if it lay no further outside the others' range than `MARGIN` of that range.
+# A value stands apart if it has come this fraction of the way to being far. One that is alone in
+# its row counts as if it lay no further outside the others' range than `MARGIN` of that range.
 APART, MARGIN = 0.25, 0.05
 # With fewer distinct values, such as a design's doses, one that many rows have is never a mistake.
 FEWEST_DISTINCT = 8
@@ -170,7 +170,7 @@ def _bulk(distinct: np.ndarray, repeats: np.ndarray, least_span: float) -> tuple
     negative = np.count_nonzero(distinct < 0)
     sure = (distinct < -1) & ((repeats > 1) | (distinct < -PLAIN_CODE))
     if negative <= end - 2 and np.all(np.isin(distinct[:negative], CODES)) and sure[:1].all():
-        first = np.count_nonzero(distinct < -1)
+        first = int(np.count_nonzero(distinct < -1))
     for _ in range(2):
         end -= _n_far(distinct[first:end], repeats[first:end], least_span)
         first += _n_far(distinct[first:end][::-1], repeats[first:end][::-1], least_span)

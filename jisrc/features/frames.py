@@ -1,5 +1,7 @@
 """Read a DataFrame by a schema, and write fills back into a copy of it."""
 
+import datetime
+from decimal import Decimal
 from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
@@ -107,8 +109,8 @@ def _with_cells(column: pd.Series, rows: np.ndarray, cells: list) -> pd.Series:
         new = new.dt.tz_localize("UTC").astype(dtype)
     elif isinstance(dtype, pd.PeriodDtype):
         new = new.dt.to_period(dtype.freq)
-    elif dtype.kind == "O" and (kinds := {*map(type, column.dropna()[:1])}):
-        new = pd.Series([_like(cell, *kinds) for cell in cells], dtype=object)
+    elif dtype.kind == "O" and (others := column.dropna().iloc[:1].tolist()):
+        new = pd.Series([_like(cell, *others) for cell in cells], dtype=object)
     elif dtype.kind != "O":
         column, new = _in_one_type(column, new)
     if isinstance(dtype, pd.SparseDtype):
@@ -129,10 +131,14 @@ def _in_one_type(column: pd.Series, new: pd.Series) -> tuple[pd.Series, pd.Serie
     return column, new.astype(column.dtype)
 
 
-def _like(cell: Any, kind: type) -> Any:
-    """A new cell for a column of objects, in the type that its others have where that is plain."""
-    if isinstance(cell, pd.Timestamp) and kind.__name__ == "date":
+def _like(cell: Any, other: Any) -> Any:
+    """A new cell for a column of objects, in the type and the time zone of an `other` of them."""
+    if isinstance(cell, pd.Timestamp) and isinstance(other, datetime.datetime):
+        return cell.tz_localize("UTC").tz_convert(other.tzinfo) if other.tzinfo else cell
+    if isinstance(cell, pd.Timestamp) and isinstance(other, datetime.date):
         return cell.date()
-    if isinstance(cell, float) and kind.__name__ in ("int", "Decimal"):
-        return kind(repr(cell).removesuffix(".0")) if cell.is_integer() or kind is not int else cell
-    return cell
+    if isinstance(cell, float) and isinstance(other, Decimal):
+        return Decimal(repr(cell)).quantize(other)
+    return (
+        int(cell) if isinstance(cell, float) and type(other) is int and cell.is_integer() else cell
+    )

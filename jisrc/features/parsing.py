@@ -108,7 +108,7 @@ class Parser:
         hidden = {*map(loosely, codes)}
         kept = [not _is_hole(cell, hidden) for cell in every]
         cells = [cell for cell, keep in zip(every, kept, strict=True) if keep]
-        count = np.count_nonzero(np.array([*kept, False])[positions])
+        count = int(np.array([*kept, False])[positions].sum())
         declared = isinstance(series.dtype, pd.CategoricalDtype)
         if sense in EVIDENCE:
             # A model's column of numbers may come as true and false, or the other way round.

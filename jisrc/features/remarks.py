@@ -21,7 +21,7 @@ def left_out_remarks(encoder: Encoder) -> Iterator[str]:
         reasons.setdefault(encoder.why_left_out(place), []).append(schema.title(place))
     if reasons:
         parts = "; ".join(f"{listed(names)} ({reason})" for reason, names in reasons.items())
-        yield f"Neither used nor filled: {parts}. The parameter kinds can give a column another kind."
+        yield f"Neither used nor filled: {parts}. The parameter kinds overrules this."
 
 
 def training_remarks(encoder: Encoder, values: np.ndarray) -> Iterator[str]:
@@ -37,11 +37,11 @@ def training_remarks(encoder: Encoder, values: np.ndarray) -> Iterator[str]:
         if count == 1 or timed:
             others += [(place, count, "" if timed else f" ({value:g})") for place, count in cells]
             continue
+        names = listed([schema.title(place) for place, _ in cells])
         yield (
-            f"{spell(value)} is in {count:,} cells of {listed([schema.title(at) for at, _ in cells])}, "
-            "far from all other values, and is likely a code for missing. Such cells count as "
-            f"missing, and are left as they are. To have them filled, pass --missing={spell(value)} "
-            "(missing_values= in Python)."
+            f"{spell(value)} is in {count:,} cells of {names}, far from all other values, and is "
+            "likely a code for missing. Such cells count as missing, and are left as they are. "
+            f"To have them filled, pass --missing={spell(value)} (missing_values= in Python)."
         )
     if others:
         named = [

@@ -76,7 +76,7 @@ class Schema:
     def __len__(self) -> int:
         return len(self.of_column)
 
-    def __getitem__(self, place: int) -> Kind:
+    def __getitem__(self, place: int | np.integer) -> Kind:
         return self.distinct[self.of_column[place]]
 
     def __repr__(self) -> str:
@@ -87,7 +87,7 @@ class Schema:
         """The name of each column's kind, as the parameter `kinds` takes it."""
         return {self.title(place): self[place].name for place in range(len(self))}
 
-    def title(self, place: int) -> str | int:
+    def title(self, place: int | np.integer) -> str | int:
         """A column's name, or its position if it has none."""
         return int(place) if self.names is None else self.names[place]
 
@@ -141,14 +141,14 @@ class Schema:
             ]
         for at in filter(unseen.get, sorted(unseen)):
             yield (
-                f"Column {self.title(places[at])!r} has {listed(unseen[at])}, which is none of its "
-                "known categories. Such a cell counts as missing, and is left as it is."
+                f"Column {self.title(places[at])!r} has {listed(unseen[at])}, which is none "
+                "of its known levels. Such a cell counts as missing, and is left as it is."
             )
         for at, cells in parser.limits.items():
             yield (
-                f"Column {self.title(places[at])!r} has detection limits, such as {min(cells)!r}. Each "
-                "is read as the limit itself, and left as it is. Do not empty those cells, as "
-                "their fills would lie on the wrong side of the limit."
+                f"Column {self.title(places[at])!r} has detection limits, such as "
+                f"{min(cells)!r}. Each is read as the limit itself, and left as it is. Do not "
+                "empty those cells, as their fills would lie on the wrong side of the limit."
             )
 
 

@@ -58,7 +58,7 @@ def dates_the_rows(name: str | None, values: np.ndarray, is_date: bool) -> bool:
     """
     if len(values) < FEWEST_ROWS:
         return False
-    epoch = is_epoch(values)
+    epoch = not is_date and is_epoch(values)
     if not (is_date or epoch):
         timed = names_a_time(name) and is_sorted(values)
         # A table may be sorted by a time to an event, but such times are not spread evenly.

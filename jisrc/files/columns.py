@@ -4,7 +4,7 @@ import collections
 import difflib
 import re
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -141,7 +141,7 @@ def find_identifier(table: Table, head: pd.DataFrame, taken: set[int | None]) ->
         )
         numbers = [number(cell) for cell in texts]
         own = np.array([*(range(len(texts)) if None in numbers else numbers), np.nan])[positions]
-        facts = {"leading": place == first, "is_index": place in table.index}
+        facts: dict[str, Any] = {"leading": place == first, "is_index": place in table.index}
         column = Column(name, "text" if None in numbers else "number", own, list(texts), **facts)
         if Identifier.matches(column):
             return place

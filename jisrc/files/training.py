@@ -98,7 +98,7 @@ class TrainingTable(TableSource):
         return Batch(values, batch.identifiers, labels, self.regroup(batch.groups), holes, sizes, 1)
 
     def infer(self, columns: list[Column]) -> Schema:
-        """The schema of the free columns. Each has the name that messages and the layout give it."""
+        """The schema of the free columns, under the names that the layout gives them."""
         free, titles = self.roles.features, self.table.names
         overrides = {at: self.kinds[place] for at, place in enumerate(free) if place in self.kinds}
         schema = infer_schema(self.parser, columns, overrides, bool(self.choices.identifier))
@@ -106,7 +106,8 @@ class TrainingTable(TableSource):
         for kind, place in zip(kinds, free, strict=True):
             if not kind.why_left_out and not titles[place]:
                 raise ValueError(
-                    f"{self.path}: column {place + 1} has no name; name it, or pass --ignore {place + 1}"
+                    f"{self.path}: column {place + 1} has no name; "
+                    f"name it, or pass --ignore {place + 1}"
                 )
         return Schema.of([titles[place] for place in free], kinds, schema.given, schema.conventions)
 
@@ -156,7 +157,7 @@ class TrainingTable(TableSource):
         self.schema = self.schema.take(kept)
 
     def parameters(self) -> dict[str, Any]:
-        """The `kinds` and `missing_values` of an estimator that reads a frame as this table is read."""
+        """The `kinds` and `missing_values` that the options amount to."""
         pairs = list(zip(self.layout.features, self.roles.features, strict=True))
         kinds = {title: self.kinds[place] for title, place in pairs if place in self.kinds}
         missing = {title: list(codes) for title, place in pairs if (codes := self.codes_of(place))}
@@ -186,8 +187,9 @@ class TrainingTable(TableSource):
                 spelling[label] = ""
             else:
                 self.tell(
-                    f"The label {label!r} ({plural(labels.count(label), 'row')}) is taken for a class, since no other "
-                    f"column marks a hole so. If it means unknown, pass --missing {label}."
+                    f"The label {label!r} ({plural(labels.count(label), 'row')}) is taken for a "
+                    "class, since no other column marks a hole so. If it means unknown, pass "
+                    f"--missing {label}."
                 )
         cases = collections.defaultdict(list)
         for label in dict.fromkeys(spelling[label] for label in labels):

@@ -62,7 +62,9 @@ def filling_error(rows: Observed, masks: Masks, warp: Warp) -> float:
     """
     generator = np.random.default_rng(0)
     rows = rows.take(generator.permutation(len(rows.mask))[: max(64, 2**16 // rows.mask.shape[1])])
-    holed = warp.apply(rows.keep(masks.draw(len(rows.mask), rows.mask.any(axis=0), generator)))
+    holed = warp.apply(
+        rows.keep(masks.draw(len(rows.mask), np.asarray(rows.mask.any(axis=0)), generator))
+    )
     filled = warp.undo(warp.bound(by_gaussian(holed).rows, holed.values))
     spreads = rows.centred().column_sizes()
     return np.sum(np.abs(rows.restrict(filled - rows.values)) / (spreads + (spreads == 0)))

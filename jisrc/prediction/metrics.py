@@ -21,7 +21,7 @@ def accuracy_interval(right: np.ndarray, groups: np.ndarray) -> tuple[float, flo
         count = (
             min(count, accuracy * (1 - accuracy) / variance)
             if variance > 1e-12
-            else np.count_nonzero(sizes)
+            else float(np.count_nonzero(sizes))
         )
     half = Z * np.sqrt(accuracy * (1 - accuracy) / count + Z**2 / (4 * count**2))
     low, high = (accuracy + Z**2 / (2 * count) + np.array([-half, half])) / (1 + Z**2 / count)

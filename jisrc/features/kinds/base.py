@@ -39,7 +39,7 @@ class Kind:
         return column.numbers
 
     def indicators(self, values: np.ndarray, most: int) -> np.ndarray:
-        """At most so many values that each get a 0/1 feature, or none if the value is the feature."""
+        """At most so many values that each get an indicator. With none, the value is used."""
         return np.zeros(0, int)
 
     def nearest(self, estimates: np.ndarray) -> np.ndarray:

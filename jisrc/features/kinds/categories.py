@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import re
+from collections.abc import Collection
 from typing import Self
 
 import numpy as np
@@ -34,6 +35,11 @@ def level_counts(column: Column) -> dict[str, int]:
     return kept
 
 
+def mean_words(texts: Collection[str]) -> float:
+    """How many words the texts have on average."""
+    return sum(name.count(" ") + 1 for name in texts) / max(len(texts), 1)
+
+
 def _same(name: str) -> str | float:
     """What the spellings of one level share. Aa and AA may differ, and so do 007 and 7."""
     exact = (len(name) <= 2 and name.isalpha()) or re.fullmatch(r"0\d+", name)
@@ -56,7 +62,7 @@ class Category(Kind):
         if column.sense != "text" or column.declared:
             return column.sense == "text"
         counts = level_counts(column)
-        words = np.mean([name.count(" ") + 1 for name in counts])
+        words = mean_words(counts)
         repeated = 2 * len(counts) <= sum(counts.values()) and words <= MOST_WORDS
         few = len(counts) <= FEW_LEVELS and (words <= MOST_WORDS or max(counts.values()) > 2)
         return repeated or (few and (len(counts) <= 5 or max(counts.values()) > 1))

@@ -7,7 +7,7 @@ import numpy as np
 from jisrc.features import names
 from jisrc.features.column import Column
 from jisrc.features.kinds.base import Kind
-from jisrc.features.kinds.categories import level_counts
+from jisrc.features.kinds.categories import level_counts, mean_words
 from jisrc.features.sequence import FEWEST_ROWS, are_years, is_epoch, is_even, is_sorted
 
 # A measured column in which chance should repeat so many values repeats none once in 3,000 times.
@@ -42,11 +42,10 @@ def _are_a_few_words(column: Column) -> bool:
 def _names_the_rows(column: Column) -> bool:
     """Whether each row has a short text of its own."""
     counts, n_rows = level_counts(column), len(column.numbers)
-    n_texts = np.count_nonzero(list(counts.values()))
+    n_texts = sum(map(bool, counts.values()))
     if n_texts == n_rows and (column.leading or names.may_name_an_identifier(column.name)):
         return True
-    words = np.mean([name.count(" ") + 1 for name in counts])
-    return n_rows >= FEWEST_ROWS and n_texts >= 0.98 * n_rows and words <= MOST_WORDS
+    return n_rows >= FEWEST_ROWS and n_texts >= 0.98 * n_rows and mean_words(counts) <= MOST_WORDS
 
 
 def _numbers_the_rows(column: Column) -> bool:

@@ -1,12 +1,13 @@
 """Dates and durations, which are numbers of seconds."""
 
 import dataclasses
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from jisrc.features.column import Column
 from jisrc.features.kinds.base import Kind
+from jisrc.features.spelling.base import Sense
 from jisrc.features.spelling.durations import DurationSpelling
 
 # A day, an hour, a minute, a second and a millisecond.
@@ -21,7 +22,8 @@ class Duration(Kind):
     later than the `latest`.
     """
 
-    name, sense = "duration", "duration"
+    name = "duration"
+    sense: ClassVar[Sense] = "duration"
     step: float = 1.0
     earliest: float = 0.0
     latest: float = 0.0

@@ -129,7 +129,7 @@ class DateEvidence:
 
     @property
     def orders(self) -> dict[bool, str]:
-        """The formats that fit and could be mistaken for each other, by whether the day is first."""
+        """The formats that fit and could be confused, by whether the day is first."""
         numeric = [form for form in self.forms[::-1] if re.match(r"%[dm][-/]%[dm]", form)]
         return {form.startswith("%d"): form for form in numeric}
 
@@ -155,6 +155,11 @@ class DateEvidence:
         spelling = DateSpelling("number" if self.numeric else "text", form, padded)
         if not (timed := [parts for parts in own if parts["joint"]]):
             return spelling
-        first, clock = timed[0], Clock.of(timed)
-        changes = {"joint": first["joint"], "zone": first["zone"] or "", "offset": _offset(first)}
-        return dataclasses.replace(spelling, clock=clock, **changes)
+        first = timed[0]
+        return dataclasses.replace(
+            spelling,
+            joint=first["joint"],
+            clock=Clock.of(timed),
+            zone=first["zone"] or "",
+            offset=_offset(first),
+        )

@@ -191,7 +191,7 @@ class NumberEvidence:
         ):
             whole = re.sub("[.,]", "", marked[0])
             raise ValueError(
-                f"{marked[0]!r} could be {whole} or {marked[0].replace(',', '.')}; name the decimal "
-                "mark with --decimal , or --decimal . (in Python, convert the column to numbers)"
+                f"{marked[0]!r} could be {whole} or {marked[0].replace(',', '.')}; name the "
+                "decimal mark with --decimal , or --decimal . (in Python, convert it to numbers)"
             )
         return "."
