@@ -19,7 +19,7 @@ Loss = Literal["squared", "absolute", "huber"]
 DATA = "A table (CSV, TSV, Excel, Parquet, .npy, .npz, .mat) or a folder of images."
 KINDS = (
     "A column's kind, such as zip=category or 'size=S<M<L'; repeat. The kinds are continuous, "
-    "whole, boolean, category, ordered, date, duration, identifier and text."
+    "whole, boolean, tick, category, ordered, date, duration, identifier and text."
 )
 Data = Annotated[Path, typer.Argument(help=DATA, show_default=False)]
 Model = Annotated[Path, typer.Argument(help="The file that 'fit' wrote.", show_default=False)]

@@ -16,6 +16,7 @@ from jisrc.features.encoding import fit_encoder
 from jisrc.features.remarks import Drift
 from jisrc.features.scaling import standard_scores, varies
 from jisrc.features.schema import Typed
+from jisrc.features.spelling.cells import listed
 from jisrc.files.source import Batch, Source
 from jisrc.files.training import TrainingTable
 from jisrc.validation.masks import holes_like
@@ -51,6 +52,11 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
     values = source.read_all(session.advance).values
     if isinstance(source, TrainingTable):
         describe_columns(source.survey, session)
+        if len(blank := np.flatnonzero(np.isnan(values).mean(axis=0) > 0.5)):
+            session.tell(
+                f"Mostly holes: {listed([source.schema.title(place) for place in blank])}. "
+                "If a blank means that the column does not apply to a row, keep it with --ignore."
+            )
     if not (known := ~np.isnan(values).all(axis=0)).any():
         raise ValueError(f"{table.path} has no values to learn from")
     if not known.all():
@@ -66,6 +72,8 @@ def run_impute(table: Input, out: Path, low_rank: bool, seed: int, session: Sess
         session.tell(
             f"On held-out cells, in holes like these, the error is {error:.0%} "
             "of that of the columns' means."
+            + " So the other columns tell next to nothing about these."
+            * bool(error > 0.97)
         )
     session.begin("Completing")
     counts = rewrite(source, out, known, fill, session)

@@ -41,6 +41,9 @@ def run_predict(
     def rows() -> Iterator[tuple]:
         for batch in source.batches():
             found = model.explain(source.typed(batch.values))
+            ignored = model.encoder_.ignored(batch.values)
+            if len(names):
+                batch = batch._replace(holes=batch.holes + ignored.sum(axis=1))
             uncertain.add(batch, tally.add(batch.labels, found), found)
             numbers = found.probabilities.max(axis=1), 1 - batch.holes / batch.sizes
             columns = [
@@ -50,9 +53,7 @@ def run_predict(
             ]
             if len(names):
                 drift.add(batch.values)
-                columns.append(
-                    ["; ".join(names[own]) for own in model.encoder_.ignored(batch.values)]
-                )
+                columns.append(["; ".join(names[own]) for own in ignored])
             yield from zip(*columns, strict=True)
             session.advance(batch.done)
 

@@ -52,5 +52,7 @@ def run_sweep(
     session.tell(
         f"Up to {1 - enough:.0%} of the known entries may be missing "
         f"at a cost of under {100 * TOLERATED:.0f} points."
+        if enough < 1
+        else f"Even a tenth more holes cost over {100 * TOLERATED:.0f} points."
     )
     session.tell(f"Wrote {out / 'sweep.csv'} and {out / 'sweep.png'}")

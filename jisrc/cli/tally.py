@@ -6,7 +6,7 @@ import numpy as np
 
 from jisrc.cli.summaries import recall_sentence
 from jisrc.estimators import Explanation
-from jisrc.features.spelling.cells import HOLES, key, loosely, plural, text
+from jisrc.features.spelling.cells import HOLES, key, listed, loosely, plural, text
 from jisrc.prediction.metrics import area_under_curve
 
 # For the AUC the log odds are counted in bins of this width, so that memory does not grow.
@@ -66,7 +66,9 @@ class Tally:
             lines.append(f"Not scored for want of a label: {plural(sizes[''], 'sample')}.")
         if judged > own.sum():
             lines.append(
-                f"With a label that is no known class: {plural(judged - own.sum(), 'sample')}."
+                f"With a label that is no class: {plural(judged - own.sum(), 'sample')}, "
+                f"such as {min(sizes.keys() - {'', *self.names})!r}. "
+                f"The classes are {listed(self.names)}."
             )
         if self.empty:
             lines.append(

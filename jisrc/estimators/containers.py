@@ -8,11 +8,16 @@ import pandas as pd
 from jisrc.core.containers import column_names
 from jisrc.features.frames import Reading, filled_frame
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+from jisrc.features.settling import PLAIN
 
 
 def as_frame(X: Any) -> pd.DataFrame | None:
     """A pandas, polars or Arrow table, or rows that hold text, as a pandas frame; or else None."""
+    if isinstance(X, pd.Series) and X.dtype == object:
+        raise ValueError("X must be a table, but is a Series; take one row with X.iloc[[position]]")
     if column_names(X) is not None:
+        if not hasattr(X, "shape"):
+            raise ValueError(f"X is a {type(X).__name__}, which holds no rows; collect it first")
         frame = X if isinstance(X, pd.DataFrame) else X.to_pandas()
         if any(dtype.kind == "c" for dtype in set(frame.dtypes)):
             raise ValueError("X has complex numbers, which are not supported")
@@ -36,8 +41,13 @@ def in_container(X: Any, reading: Reading, filled: np.ndarray, container: str) -
     schema, frame = reading.rows.schema, reading.frame
     numbers = schema.where(Continuous, Whole, Boolean)
     typed = np.array([dtype.kind in "biuf" for dtype in frame.dtypes])
+    # A column that has only holes may be typed as numbers, whatever its fills are.
+    for at, spelling in enumerate(reading.parser.spellings):
+        if spelling is not PLAIN and frame.iloc[:, reading.places[at]].isna().all():
+            typed[reading.places[at]] = False
     for place in np.flatnonzero(~typed & numbers):
-        typed[place] = not any(isinstance(cell, str) for cell in frame.iloc[:, place])
+        spelling = reading.parser.spellings[np.searchsorted(reading.places, place)]
+        typed[place] = not isinstance(spelling.write(1), str)
     is_table = column_names(X) is not None
     if typed.all() and (container == "default" or not is_table):
         if not numbers.all():
@@ -65,7 +75,13 @@ def _in_polars(X: Any, result: pd.DataFrame, holes: np.ndarray) -> Any:
         fractional = (
             old.dtype.is_integer() and (new.cast(old.dtype, strict=False).ne_missing(new)).any()
         )
-        dtype = new.dtype if old.dtype == polars.Null or fractional else old.dtype
+        dtype = (
+            new.dtype
+            if old.dtype == polars.Null
+            or fractional
+            or (old.dtype.is_numeric() and new.dtype == polars.String)
+            else old.dtype
+        )
         kept = polars.Series(~holes[:, place])
         changed.append(old.cast(dtype).zip_with(kept, new.cast(dtype, strict=False)))
     return X.with_columns(changed)

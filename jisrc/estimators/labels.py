@@ -47,6 +47,7 @@ def known_labels(y: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray,
         if any(isinstance(label, str) for label in y):
             raise ValueError("y mixes text with other labels; convert them all to one type")
         y = pd.Series(y).infer_objects().to_numpy()
+        y = y.astype(str) if y.dtype == object and isinstance(y[0], pd.Interval) else y
     assert_all_finite(y, input_name="y")
     return y, known
 

@@ -38,9 +38,9 @@ documented_isrc = SharedText(
     table="""
     kinds : dict or "continuous", default=None
         The kinds of some columns, by name or position. Those of the others are inferred. A kind is
-        "continuous", "whole", "boolean", "category", "ordered", "date", "duration", "identifier"
-        or "text", or a list of an ordered category's levels. The last two kinds are left alone.
-        "continuous" takes all columns as they are, and rounds no fill.
+        "continuous", "whole", "boolean", "tick", "category", "ordered", "date", "duration",
+        "identifier" or "text", or a list of an ordered category's levels. Identifiers and text are
+        left alone. "continuous" takes all columns as numbers, and rounds or bounds no fill.
     missing_values : scalar, list or dict, default=None
         Codes that mark a hole, such as -999 or "unknown". A dict has them by column. Such cells
         are filled like any other hole.

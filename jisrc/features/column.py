@@ -20,6 +20,7 @@ class Column:
         texts: Its distinct texts. Words such as NA are among them, since they may be categories.
         declared: Whether its type says that the texts are categories, and lists them.
         ordered: Whether that type also says that they are in order.
+        nested: Whether its cells are lists, dicts or the like.
         leading: Whether it is the first column that has a value.
         is_index: Whether the file marks it as the table's index.
         marks: The words that mark holes in the table's columns of numbers, in lower case.
@@ -31,6 +32,7 @@ class Column:
     texts: Sequence[str] = ()
     declared: bool = False
     ordered: bool = False
+    nested: bool = False
     leading: bool = False
     is_index: bool = False
     marks: frozenset[str] = frozenset()

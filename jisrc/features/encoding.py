@@ -11,6 +11,7 @@ from jisrc.features.images import in_one_unit
 from jisrc.features.kinds.categories import Category
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
 from jisrc.features.kinds.times import Date
+from jisrc.features.outliers import natural_bounds
 from jisrc.features.schema import Schema, Typed
 from jisrc.features.sequence import dates_the_rows, follows_the_rows
 
@@ -28,12 +29,14 @@ class Encoder:
         of_feature: The column that each feature comes from, in rising order.
         levels: The value at which each feature is 1, or −1 if the feature is the value itself.
         fences: Beyond these a value counts as missing.
+        bounds: The least and the most that a fill of each column may be, in two rows.
     """
 
     schema: Schema
     of_feature: np.ndarray
     levels: np.ndarray
     fences: Fences
+    bounds: np.ndarray
 
     @functools.cached_property
     def used(self) -> np.ndarray:
@@ -76,7 +79,7 @@ class Encoder:
 
     def fill(self, values: np.ndarray, estimates: np.ndarray) -> np.ndarray:
         """`values` in which each hole has what its column can hold nearest to the `estimates`."""
-        expected = self.expected(estimates)
+        expected = self.expected(estimates).clip(*self.bounds)
         for kind, places in self.schema.groups():
             if not isinstance(kind, Continuous):
                 expected[:, places] = kind.nearest(expected[:, places])
@@ -130,4 +133,10 @@ def fit_encoder(rows: Typed, *, for_filling: bool = False, fenced: bool = True) 
     indicated = np.full(len(of_feature), -1)
     for place, own in levels.items():
         indicated[of_feature == place] = own if len(own) else -1
-    return Encoder(schema, of_feature, indicated, fences)
+    bounded = schema.where(Whole) | (schema.where(Continuous) & ~schema.given)
+    bounds = np.repeat([[-np.inf], [np.inf]], len(schema), axis=1)
+    if bounded.any():
+        bounds[:, bounded] = natural_bounds(
+            np.where(fences.far(values), np.nan, values)[:, bounded]
+        )
+    return Encoder(schema, of_feature, indicated, fences, bounds)

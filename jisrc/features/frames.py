@@ -1,16 +1,17 @@
 """Read a DataFrame by a schema, and write fills back into a copy of it."""
 
 import datetime
-from decimal import Decimal
 from collections.abc import Collection, Mapping
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
-from jisrc.features.parsing import PLAIN, Parser, Request
+from jisrc.features.parsing import Parser
 from jisrc.features.schema import Schema, Typed, infer_schema, sense_of
+from jisrc.features.settling import PLAIN, Request
 from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import listed, text
 
@@ -51,13 +52,10 @@ def codes_by_column(missing: Any, columns: pd.Index) -> list[Collection[Any]]:
 
 def read_training_frame(frame: pd.DataFrame, named: bool, kinds: Any, missing: Any) -> Reading:
     """Infer the frame's schema. `kinds` and `missing` are the estimators' parameters."""
-    every = dict.fromkeys(range(frame.shape[1]), kinds)
     if kinds == Continuous.name:
         names = [*map(text, frame.columns)] if named else None
         return read_frame(frame, Schema.of_numbers(frame.shape[1], names), missing)
-    overrides = (
-        every if isinstance(kinds, str) else by_position("kinds", kinds or {}, frame.columns)
-    )
+    overrides = by_position("kinds", kinds or {}, frame.columns)
     titles = [text(name) if named else at for at, name in enumerate(frame.columns)]
     senses = [sense_of(overrides.get(place)) for place in range(len(titles))]
     requests = list(map(Request, titles, senses, codes_by_column(missing, frame.columns)))
@@ -87,34 +85,42 @@ def filled_frame(reading: Reading, filled: np.ndarray) -> pd.DataFrame:
     """A copy of the frame with the `filled` values in its holes, and the same types if they fit."""
     frame, (schema, values, _), parser, places = reading
     holes = np.isnan(values) & ~np.isnan(filled)
-    if set(frame.dtypes) == {np.dtype(float)} and schema.where(Continuous, Whole, Boolean).all():
+    if (
+        set(frame.dtypes) == {np.dtype(float)}
+        and all(own is PLAIN for own in parser.spellings)
+        and schema.where(Continuous, Whole, Boolean).all()
+    ):
         return pd.DataFrame(filled, frame.index, frame.columns)
     result = frame.copy()
     for at, place in enumerate(places.tolist()):
         if len(rows := np.flatnonzero(holes[:, place])):
-            shown = [schema[place].shown(value, False) for value in filled[rows, place].tolist()]
-            plain = parser.spellings[at] is PLAIN
-            cells = shown if plain else [parser.write(at, value) for value in shown]
-            result.isetitem(place, _with_cells(frame.iloc[:, place], rows, cells))
+            spelling, kind = parser.spellings[at], schema[place]
+            rounded = not getattr(spelling, "typed", True)
+            cells = [
+                parser.write(at, kind.shown(value, rounded))
+                for value in filled[rows, place].tolist()
+            ]
+            column = frame.iloc[:, place]
+            zone = getattr(spelling, "zone", "") if isinstance(cells[0], pd.Timestamp) else ""
+            if zone and column.dtype.kind in "fO" and column.isna().all():
+                column = pd.Series(pd.NaT, frame.index, pd.DatetimeTZDtype("us", zone))
+            result.isetitem(place, _with_cells(column, rows, cells))
     return result
 
 
 def _with_cells(column: pd.Series, rows: np.ndarray, cells: list) -> pd.Series:
     """A copy of the column with new cells in some rows. If its type cannot hold them, it widens."""
-    dtype, new = column.dtype, pd.Series(cells)
+    dtype, new = column.dtype, pd.Series(cells, dtype=object)
+    if isinstance(dtype, pd.SparseDtype):
+        return _with_cells(column.sparse.to_dense(), rows, cells).astype(dtype)
     if isinstance(dtype, pd.CategoricalDtype):
         lacking = [cell for cell in dict.fromkeys(cells) if cell not in dtype.categories]
         column = column.cat.add_categories(lacking)
-    elif isinstance(dtype, pd.DatetimeTZDtype):
-        new = new.dt.tz_localize("UTC").astype(dtype)
-    elif isinstance(dtype, pd.PeriodDtype):
-        new = new.dt.to_period(dtype.freq)
-    elif dtype.kind == "O" and (others := column.dropna().iloc[:1].tolist()):
+    elif pd.api.types.is_object_dtype(dtype):
+        others = column.dropna().iloc[:1].tolist() or [None]
         new = pd.Series([_like(cell, *others) for cell in cells], dtype=object)
-    elif dtype.kind != "O":
-        column, new = _in_one_type(column, new)
-    if isinstance(dtype, pd.SparseDtype):
-        return _with_cells(column.sparse.to_dense(), rows, cells).astype(dtype)
+    else:
+        column, new = _in_one_type(column, new.infer_objects())
     column = column.copy()
     column.iloc[rows] = new.array
     return column
@@ -122,11 +128,20 @@ def _with_cells(column: pd.Series, rows: np.ndarray, cells: list) -> pd.Series:
 
 def _in_one_type(column: pd.Series, new: pd.Series) -> tuple[pd.Series, pd.Series]:
     """Both in the column's type if that holds the new cells, and else in one that does."""
-    if column.dtype.kind in "iu" and new.dtype.kind in "iuf":
-        limits = np.iinfo(getattr(column.dtype, "numpy_dtype", column.dtype))
-        if not new.between(limits.min, min(limits.max, 2**53)).all() or (new % 1).any():
-            column = column.astype(float if isinstance(column.dtype, np.dtype) else "Float64")
-    if column.dtype.kind in "iuf" and new.dtype.kind not in "iufb":
+    dtype, arrow = column.dtype, getattr(column.dtype, "pyarrow_dtype", None)
+    if isinstance(dtype, pd.PeriodDtype):
+        return column, new.dt.to_period(dtype.freq)
+    if getattr(arrow or dtype, "tz", None):
+        new = new.dt.tz_localize("UTC")
+    if arrow is not None and hasattr(arrow, "scale"):
+        new = pd.Series([Decimal(f"{cell:.{arrow.scale}f}") for cell in new])
+    if dtype.kind in "iu" and new.dtype.kind in "iuf":
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        if (new < limits.min).any() or (new >= limits.max + 1.0).any() or (new % 1).any():
+            column = column.astype(float if isinstance(dtype, np.dtype) else "Float64")
+    if isinstance(dtype, pd.IntervalDtype) or (
+        dtype.kind in "iuf" and new.dtype.kind not in "iufb"
+    ):
         return column.astype(object), new.astype(object)
     return column, new.astype(column.dtype)
 

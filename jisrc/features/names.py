@@ -12,10 +12,28 @@ def _words(name: str | None) -> str:
 def names_an_identifier(name: str | None) -> bool:
     """Whether the name marks an identifier, even if its values repeat."""
     pattern = (
-        r"(.* )?(id|uuid|guid|mrn|ssn|identifier)|id .*|unnamed 0( \d+)?|row ?names?( \d+)?"
-        r"|index level \d|(sub|subj|subject|patient|pat|person|case|sample|record|user|u|p)id"
+        r"(.* )?(id|uuid|guid|mrn|ssn|identifier)|id .*"
+        r"|(sub|subj|subject|patient|pat|person|case|sample|record|user|u|p)id"
     )
     return bool(re.fullmatch(pattern, _words(name)))
+
+
+def names_the_index(name: str | None) -> bool:
+    """Whether pandas or R gives the name to a table's row names, whatever those are."""
+    return bool(re.fullmatch(r"unnamed 0( \d+)?|row ?names?( \d+)?|index level \d", _words(name)))
+
+
+def names_a_person(name: str | None) -> bool:
+    """Whether the column says whom a row is about, so that its numbers or texts name someone."""
+    nouns = "subject|patient|person|participant|respondent|customer|client|member|kunden?|user"
+    return bool(re.fullmatch(rf"({nouns}) ?(no|nr|num|number|nummer|code|name)?", _words(name)))
+
+
+def names_free_text(name: str | None) -> bool:
+    """Whether the column is for whatever someone wished to say."""
+    return bool(
+        re.fullmatch(r"(.* )?(comments?|notes?|remarks?|feedback|bemerkung(en)?)", _words(name))
+    )
 
 
 def may_name_an_identifier(name: str | None) -> bool:

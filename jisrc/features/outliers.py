@@ -56,3 +56,20 @@ def within_reach(
     offsets = samples.restrict(samples.values - middles) / np.where(spans > 0, spans, np.inf)
     limits = reach * np.abs(offsets).max(axis=1, keepdims=True, initial=0.5) * spans
     return np.clip(estimates, middles - limits, middles + limits)
+
+
+def natural_bounds(values: np.ndarray) -> np.ndarray:
+    """The limits that each column of `values` keeps, in two rows, or infinities where it has none.
+
+    Values that pile up at an end stop there. A column with one sign keeps it, and comes no nearer
+    to zero than half of the way. What could be fractions or percentages stays under 1 or 100.
+    """
+    counts, bounds = np.count_nonzero(values == values, axis=0), []
+    for side in -values, values:
+        end = np.fmax.reduce(side, initial=-np.inf)
+        piled = np.count_nonzero(side == end, axis=0) >= np.maximum(3, counts / 50)
+        bounds.append(np.where(piled, end, np.where((end <= 0) & (counts >= 10), end / 2, np.inf)))
+    for whole in 1, 100:
+        fits = (bounds[0] <= 0) & (end > 0.8 * whole) & (end <= whole)
+        bounds[1] = np.where(fits, np.minimum(bounds[1], whole), bounds[1])
+    return np.array([-bounds[0], bounds[1]]) + 0.0

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from jisrc.features.encoding import Encoder
-from jisrc.features.kinds.times import Duration
+from jisrc.features.kinds.tick import Tick
+from jisrc.features.kinds.times import Timed
 from jisrc.features.spelling.cells import listed, plural, spell
 
 # A column has shifted if more than this fraction of so many values lie on one side of its range.
@@ -25,23 +26,29 @@ def left_out_remarks(encoder: Encoder) -> Iterator[str]:
 
 
 def training_remarks(encoder: Encoder, values: np.ndarray) -> Iterator[str]:
-    """Sentences on the far values in the training rows."""
+    """Sentences on the tick boxes and the far values in the training rows."""
     far, schema = encoder.fences.far(values), encoder.schema
+    if len(ticks := np.flatnonzero(schema.where(Tick) & ~schema.given)):
+        names = listed([schema.title(place) for place in ticks])
+        yield f"Taken for tick boxes, whose blanks are answers and are not filled: {names}."
     codes, others = dict[float, list](), []
     for place in np.flatnonzero(far.any(axis=0)):
         found, counts = np.unique(values[far[:, place], place], return_counts=True)
         for value, count in zip(found.tolist(), counts.tolist(), strict=True):
             codes.setdefault(value, []).append((place, count))
     for value, cells in codes.items():
-        count, timed = sum(count for _, count in cells), isinstance(schema[cells[0][0]], Duration)
+        count, timed = sum(count for _, count in cells), isinstance(schema[cells[0][0]], Timed)
         if count == 1 or timed:
             others += [(place, count, "" if timed else f" ({value:g})") for place, count in cells]
             continue
         names = listed([schema.title(place) for place, _ in cells])
+        # A small number may be real in another column.
+        where = f"{schema.title(cells[0][0])}=" * (len(cells) == 1 and abs(value) < 200)
         yield (
             f"{spell(value)} is in {count:,} cells of {names}, far from all other values, and is "
             "likely a code for missing. Such cells count as missing, and are left as they are. "
-            f"To have them filled, pass --missing={spell(value)} (missing_values= in Python)."
+            f"To have them filled, pass --missing {where}{spell(value)} "
+            "(missing_values= in Python)."
         )
     if others:
         named = [
@@ -79,7 +86,7 @@ class Drift:
             yield (
                 f"Column {schema.title(place)!r} has shifted: {outside[place]:,} of its "
                 f"{self.observed[place]:,} values lie {side} its training range"
-                f"{ends * (not isinstance(schema[place], Duration))}, and "
+                f"{ends * (not isinstance(schema[place], Timed))}, and "
                 f"{self.far[place] or 'none'} of them count as missing."
                 + " Check its unit."
                 * bool(fences.high[place] > fences.highest[place])

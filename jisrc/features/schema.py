@@ -4,7 +4,6 @@ To add a kind, subclass `kinds.base.Kind`, and name it in `KINDS`.
 """
 
 import dataclasses
-import difflib
 import functools
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -17,15 +16,17 @@ from jisrc.features.kinds.categories import Category, Ordered
 from jisrc.features.kinds.identifier import Identifier, may_be_data
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
 from jisrc.features.kinds.text import Empty, Text
+from jisrc.features.kinds.tick import Tick
 from jisrc.features.kinds.times import Date, Duration
-from jisrc.features.parsing import Parser, Request
+from jisrc.features.parsing import Parser
 from jisrc.features.sequence import is_sorted
-from jisrc.features.spelling.base import Conventions, Sense
+from jisrc.features.settling import PLAIN, Request
+from jisrc.features.spelling.base import Conventions, Sense, Spelling
 from jisrc.features.spelling.cells import listed, text
 
 # A column is of the first kind that matches it.
 KINDS: tuple[type[Kind], ...] = (
-    *(Empty, Identifier, Boolean, Whole, Continuous),
+    *(Empty, Identifier, Tick, Boolean, Whole, Continuous),
     *(Date, Duration, Ordered, Category, Text),
 )
 BY_NAME = {kind.name: kind for kind in KINDS}
@@ -36,6 +37,14 @@ FEWEST_RANKINGS = 3
 Overrides = Mapping[int, str | Sequence[Any]]
 
 
+class Field(NamedTuple):
+    """What a schema knows of one column."""
+
+    kind: Kind
+    spelling: Spelling | None = None  # of the training cells
+    given: bool = False  # whether the user gave the kind
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Schema:
     """The kinds of a table's columns. `kinds` gives each column's by name.
@@ -44,40 +53,61 @@ class Schema:
     ----------
     names : tuple of str or None
         The columns' names, or None for an array.
-    distinct : tuple
-        The distinct kinds, each with what it has learned, such as a category's `levels`.
+    fields : tuple
+        The distinct kinds, each with what it has learned and with its training spelling.
     of_column : array of shape (n_columns,)
-        The position of each column's kind in `distinct`.
-    given : boolean array of shape (n_columns,)
-        Whether the user gave each column's kind.
+        The position of each column's field.
+    sizes : array of shape (n_columns,)
+        The typical size of each column's numbers, which tells a fraction from a percentage.
     conventions : tuple
         The training table's decimal mark and order of day and month. They settle new cells such
         as 1.234 and 01/02/2024 if nothing else does.
     """
 
     names: tuple[str, ...] | None
-    distinct: tuple[Kind, ...]
+    fields: tuple[Field, ...]
     of_column: np.ndarray
-    given: np.ndarray
-    conventions: Conventions = Conventions()  # noqa: RUF009 (a tuple cannot change)
+    sizes: np.ndarray
+    conventions: Conventions
 
     @classmethod
-    def of(cls, names: Sequence[str] | None, kinds: Iterable[Kind], *rest: Any) -> "Schema":
-        """From each column's kind."""
-        places: dict[Kind, int] = {}
-        of_column = np.array([places.setdefault(kind, len(places)) for kind in kinds], int)
-        return cls(None if names is None else tuple(names), tuple(places), of_column, *rest)
+    def of(
+        cls,
+        names: Sequence[str] | None,
+        fields: Iterable[Field],
+        sizes: np.ndarray,
+        conventions: Conventions,
+    ) -> "Schema":
+        """From each column's field."""
+        places: dict[Field, int] = {}
+        of_column = np.array([places.setdefault(field, len(places)) for field in fields], int)
+        return cls(
+            None if names is None else tuple(names), tuple(places), of_column, sizes, conventions
+        )
 
     @classmethod
     def of_numbers(cls, count: int, names: Sequence[str] | None = None) -> "Schema":
         """With so many columns that are given as continuous."""
-        return cls.of(names, [Continuous()] * count, np.ones(count, bool))
+        fields, titles = (
+            (Field(Continuous(), PLAIN, True),),
+            None if names is None else tuple(names),
+        )
+        return cls(titles, fields, np.zeros(count, int), np.full(count, np.nan), Conventions())
+
+    @property
+    def distinct(self) -> list[Kind]:
+        return [field.kind for field in self.fields]
+
+    @functools.cached_property
+    def given(self) -> np.ndarray:
+        """Whether the user gave each column's kind."""
+        return np.array([field.given for field in self.fields])[self.of_column]
 
     def __len__(self) -> int:
         return len(self.of_column)
 
     def __getitem__(self, place: int | np.integer) -> Kind:
-        return self.distinct[self.of_column[place]]
+        return self.fields[self.of_column[place]].kind
 
     def __repr__(self) -> str:
         return f"Schema({listed([f'{self.title(at)}: {self[at]}' for at in range(len(self))])})"
@@ -109,19 +139,30 @@ class Schema:
     def take(self, places: list[int]) -> "Schema":
         """With only these columns."""
         names = self.names and [self.names[at] for at in places]
-        return Schema.of(names, map(self.__getitem__, places), self.given[places], self.conventions)
+        fields = map(self.fields.__getitem__, self.of_column[places].tolist())
+        return Schema.of(names, fields, self.sizes[places], self.conventions)
 
     def requests(self, codes: Sequence[Collection[Any]]) -> list[Request]:
         """How a parser is to read new rows, given each column's `codes` for a hole."""
-        senses = [self.distinct[at].sense for at in self.of_column.tolist()]
-        return list(map(Request, self.names or range(len(self)), senses, codes))
+        titles: Sequence[str | int] = self.names or range(len(self))
+        columns = (
+            titles,
+            self.of_column.tolist(),
+            codes,
+            self.sizes.tolist(),
+        )
+        return [
+            Request(title, self.fields[at].kind.sense, own, self.fields[at].spelling, size)
+            for title, at, own, size in zip(*columns, strict=True)
+        ]
 
     def values(self, parser: Parser, numbers: np.ndarray, places: np.ndarray) -> np.ndarray:
         """The values of the rows that `parser.parse` has turned into `numbers`, which it changes.
 
         The parser has read the columns at `places`, and all others get NaN.
         """
-        for at in parser.texts:
+        converting = np.array([kind.converts for kind in self.distinct])[self.of_column[places]]
+        for at in np.flatnonzero(converting).tolist():
             numbers[:, at] = self[places[at]].values(parser.column(at, numbers[:, at]))
         if np.array_equal(places, np.arange(len(self))):
             return numbers
@@ -133,6 +174,8 @@ class Schema:
         """Sentences on the unseen categories and the detection limits that `parser` has read."""
         unseen = {at: sorted(cells) for at, cells in parser.strays.items()}
         for at, texts in parser.texts.items():
+            if not isinstance(self[places[at]], Category):
+                continue
             values = self[places[at]].values(parser.column(at, np.arange(len(texts))))
             unseen[at] = [
                 name
@@ -144,9 +187,14 @@ class Schema:
                 f"Column {self.title(places[at])!r} has {listed(unseen[at])}, which is none "
                 "of its known levels. Such a cell counts as missing, and is left as it is."
             )
+        for at, spelling in enumerate(parser.spellings):
+            if spelling is not PLAIN and (scale := getattr(spelling, "scale", 1)) != 1:
+                now, then = ("fractions", "percentages")[:: 1 if scale > 1 else -1]
+                title = self.title(places[at])
+                yield f"Column {title!r} is read as {now}, and converted to {then} as in training."
         for at, cells in parser.limits.items():
             yield (
-                f"Column {self.title(places[at])!r} has detection limits, such as "
+                f"Column {self.title(places[at])!r} has detection limits or caps, such as "
                 f"{min(cells)!r}. Each is read as the limit itself, and left as it is. Do not "
                 "empty those cells, as their fills would lie on the wrong side of the limit."
             )
@@ -169,8 +217,7 @@ def sense_of(override: str | Sequence[Any] | None) -> Sense | None:
     if not isinstance(override, str):
         return None if override is None else Ordered.sense
     if override not in BY_NAME:
-        close = difflib.get_close_matches(override, BY_NAME) or [*BY_NAME]
-        raise ValueError(f"{override!r} is no kind of column; choose from {listed(close, 10)}")
+        raise ValueError(f"{override!r} is no kind of column; choose from {listed([*BY_NAME], 12)}")
     return BY_NAME[override].sense
 
 
@@ -185,7 +232,11 @@ def infer_kind(column: Column, override: str | Sequence[Any] | None = None) -> K
 
 
 def infer_schema(
-    parser: Parser, columns: Sequence[Column], overrides: Overrides, rows_are_named: bool = False
+    parser: Parser,
+    columns: Sequence[Column],
+    overrides: Overrides,
+    in_file: bool = False,
+    rows_are_named: bool = False,
 ) -> Schema:
     """The schema of a training table.
 
@@ -203,8 +254,23 @@ def infer_schema(
         counts *= len(counts) >= FEWEST_RANKINGS
     for place in counts:
         kinds[place] = Whole()
-    names = [column.name or "" for column in columns]
-    named = any(column.name is not None for column in columns)
-    conventions = parser.conventions._replace(semicolons=False)
-    given = np.isin(np.arange(len(kinds)), [*overrides])
-    return Schema.of(names if named else None, kinds, given, conventions)
+    fields = []
+    for place, (kind, column, spelling) in enumerate(
+        zip(kinds, columns, parser.spellings, strict=True)
+    ):
+        # In Python a column of numbers with no value is filled with 0, so that a pipeline runs on.
+        kind = Empty() if in_file and not len(column.observed) else kind
+        suits = spelling.sense == kind.sense or isinstance(kind, Boolean)
+        fields.append(
+            Field(kind, spelling if suits and not kind.why_left_out else None, place in overrides)
+        )
+    titles = [request.title for request in parser.requests]
+    names = [*map(str, titles)] if in_file or isinstance(titles[0], str) else None
+    sizes = np.array([_typical_size(column) for column in columns])
+    return Schema.of(names, fields, sizes, parser.conventions._replace(semicolons=False))
+
+
+def _typical_size(column: Column) -> float:
+    """The median size of the first numbers that are not zero."""
+    sizes = sorted(filter(None, map(abs, column.observed[:200].tolist())))
+    return sizes[len(sizes) // 2] if sizes and column.sense == "number" else np.nan

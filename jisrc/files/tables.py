@@ -10,7 +10,8 @@ import pandas as pd
 
 from jisrc.features.fences import PLAIN_CODE
 from jisrc.features.frames import codes_by_column
-from jisrc.features.parsing import CellError, Parser, Request
+from jisrc.features.parsing import CellError, Parser
+from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import HOLES, key, loosely, plural, text
 from jisrc.features.spelling.numbers import looks_numeric
@@ -71,7 +72,7 @@ class TableSource(Source):
         )
         sample = self.sample()
         try:
-            self.parser = Parser(sample, requests, given, usual)
+            self.parser = Parser(sample, requests, given, usual, bool(self.table.separator))
         except ValueError as error:
             raise ValueError(f"{self.path}, {error}") from None
 
@@ -140,7 +141,7 @@ class TableSource(Source):
             new = np.where(np.isnan(batch.values), fill(batch), np.nan)[:, places]
             cells, (lines, columns) = np.full(new.shape, None, object), np.nonzero(new == new)
             cells[lines, columns] = [
-                self.parser.write(at, self.schema[places[at]].shown(value, in_file=True))
+                self.parser.write(at, self.schema[places[at]].shown(value, rounded=True))
                 for at, value in zip(columns.tolist(), new[lines, columns].tolist(), strict=True)
             ]
             return pd.DataFrame(cells, rows, self.roles.features, dtype=object)
@@ -161,16 +162,15 @@ class NewTable(TableSource):
         self.codes = finder.codes(choices.missing)
         self.table.only_features = len(roles.features) == len(self.table.names)
         stored = codes_by_column(fitted.missing, pd.Index(self.layout.features))
-        pairs = zip(np.flatnonzero(roles.present).tolist(), roles.features, strict=True)
-        requests = [
-            Request(
-                self.layout.features[at],
-                self.schema[at].sense,
-                (*stored[at], *self.codes_of(place)),
-            )
-            for at, place in pairs
-        ]
-        self.settle(requests, self.schema.conventions)
+        requests = itertools.compress(self.schema.requests(stored), roles.present)
+        titles = itertools.compress(self.layout.features, roles.present)
+        self.settle(
+            [
+                request._replace(title=title, codes=(*request.codes, *self.codes_of(place)))
+                for request, title, place in zip(requests, titles, roles.features, strict=True)
+            ],
+            self.schema.conventions,
+        )
 
 
 def has_values(column: pd.Series) -> bool:

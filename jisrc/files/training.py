@@ -11,11 +11,10 @@ import numpy as np
 from jisrc.features.column import Column
 from jisrc.features.encoding import Encoder, fit_encoder
 from jisrc.features.kinds.identifier import Identifier
-from jisrc.features.kinds.text import Empty
 from jisrc.features.kinds.times import Date
-from jisrc.features.parsing import Request
 from jisrc.features.remarks import training_remarks
 from jisrc.features.schema import Schema, Typed, infer_schema, sense_of
+from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import HOLES, key, listed, plural, text
 from jisrc.features.targets import one_spelling_each
@@ -98,18 +97,17 @@ class TrainingTable(TableSource):
         return Batch(values, batch.identifiers, labels, self.regroup(batch.groups), holes, sizes, 1)
 
     def infer(self, columns: list[Column]) -> Schema:
-        """The schema of the free columns, under the names that the layout gives them."""
+        """The schema of the free columns. One that is used must have a name."""
         free, titles = self.roles.features, self.table.names
         overrides = {at: self.kinds[place] for at, place in enumerate(free) if place in self.kinds}
-        schema = infer_schema(self.parser, columns, overrides, bool(self.choices.identifier))
-        kinds = [schema[at] if len(own.observed) else Empty() for at, own in enumerate(columns)]
-        for kind, place in zip(kinds, free, strict=True):
-            if not kind.why_left_out and not titles[place]:
+        schema = infer_schema(self.parser, columns, overrides, True, bool(self.choices.identifier))
+        for place in np.array(free)[schema.usable]:
+            if not titles[place]:
                 raise ValueError(
                     f"{self.path}: column {place + 1} has no name; "
                     f"name it, or pass --ignore {place + 1}"
                 )
-        return Schema.of([titles[place] for place in free], kinds, schema.given, schema.conventions)
+        return schema
 
     def name_rows(self, columns: list[Column]) -> list[str]:
         """Unless --id is given, take an index, the first identifier, or leading distinct dates."""

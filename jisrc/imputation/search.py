@@ -57,11 +57,11 @@ class Fold:
         coded = self.coded_fit(dataclasses.replace(config, taper=0, noise=0))
         return self.imputer.correct(self.samples, coded, config, ROUGH)[0]
 
-    def errors(self, config: ImputerConfig) -> np.ndarray:
+    def errors(self, config: ImputerConfig, weights: np.ndarray) -> np.ndarray:
         """Each sample's squared error, and that of the training means, over its hidden entries."""
         fit = self.fit(dataclasses.replace(config, reach=0))
         fits = within_reach(fit, self.samples, config.reach), self.imputer.gaussian.centre
-        return np.array([np.sum((self.hidden * (fit - self.truth.values)) ** 2, 1) for fit in fits])
+        return np.array([(self.hidden * (fit - self.truth.values)) ** 2 @ weights for fit in fits])
 
 
 def make_folds(training: TrainingRows, strata: Strata, plan: Plan) -> list[Fold]:
@@ -79,6 +79,19 @@ def make_folds(training: TrainingRows, strata: Strata, plan: Plan) -> list[Fold]
         held = np.resize(plan.generator.permutation(test), len(own))
         folds.append(Fold(imputer, rows.take(held), own))
     return folds
+
+
+def error_weights(training: TrainingRows, plan: Plan) -> np.ndarray:
+    """What each feature's squared error counts, in unit ranges.
+
+    A category's indicators vary far more than a number does, and would decide alone. So if there
+    are any, each column gets the same total variance.
+    """
+    columns = plan.masks.columns
+    if columns is None or np.diff(columns).all():
+        return np.ones(training.filled.shape[1])
+    variances = training.scaling.apply(training.warped).centred().column_sizes() ** 2
+    return 1 / np.bincount(columns, variances)[columns].clip(min=1e-4)
 
 
 def coordinate_search(
@@ -101,11 +114,12 @@ def tune_imputer(training: TrainingRows, strata: Strata, plan: Plan) -> TunedImp
     """Search for the best configuration, and fill the training rows once more with it."""
     rows, warp, folds = training.warped, training.warp, make_folds(training, strata, plan)
     bins = np.concatenate([np.round(5 * fold.samples.mask.mean(axis=1)) for fold in folds])
+    weights = error_weights(training, plan)
 
     @functools.cache
     def error(config: ImputerConfig) -> float:
         """The mean over the observed fractions, so that the emptiest rows do not decide alone."""
-        errors = np.hstack([fold.errors(config) for fold in folds])
+        errors = np.hstack([fold.errors(config, weights) for fold in folds])
         own, plain = (np.bincount(bins.astype(int), part) for part in errors)
         return float(np.sqrt(own[plain > 0] / plain[plain > 0]).mean()) if plain.any() else 1.0
 

@@ -1,12 +1,12 @@
 """The classifiers and the imputer on frames with text, dates, identifiers and bad cells."""
 
+import datetime
 from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from scipy.stats import binomtest
 from sklearn.datasets import load_wine
 
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load, save
@@ -105,11 +105,9 @@ def test_each_line_of_the_validation_has_every_row_once(classifier):
     table = pd.DataFrame(classifier.validation_).set_index("p")
     assert table["Largest class"].tolist() == [pd.Series(LABELS[:90]).value_counts().max() / 90] * 6
     assert table.loc[1, "Balanced"] == pytest.approx(classifier.recall_.mean())
-    # New rows give an interval of their own, and the two must overlap.
-    new = binomtest(np.sum(classifier.predict(HOLED[90:]) == LABELS[90:]), 90).proportion_ci()
-    assert table.loc[1, "low"] < new.high
-    assert new.low < table.loc[1, "high"]
-    assert table.loc[0.1, "high"] < table.loc[1, "low"]
+    assert table.loc[1, "low"] < classifier.score(HOLED[90:], LABELS[90:]) <= table.loc[1, "high"]
+    # One column is left, which is a hole in 15% of the rows. Those are right a third of the time.
+    assert table.loc[0.1, "ISRC"] < 0.9
 
 
 def test_balanced_weights_find_a_rare_class():
@@ -124,3 +122,24 @@ def test_balanced_weights_find_a_rare_class():
         scores.append(pd.Series(right).groupby(labels[400:]).mean().mean())
     # The classes lie 1.5 apart. Weights must close half of the way to the best possible rule.
     assert scores[1] > (scores[0] + NormalDist().cdf(0.75)) / 2
+
+
+STEPS = pd.Series(np.arange(60) % 3)
+COLUMNS = {
+    "words": STEPS.map({0: "No", 1: "Yes", 2: "Yes"}),
+    "money": STEPS.map("${}.50".format),
+    "text dates": STEPS.map("2{}/02/2020".format),
+    "days": STEPS.map(lambda step: datetime.date(2020, 1, step + 1)),
+    "zoned": pd.Timestamp("2020-01-01", tz="Europe/Berlin") + pd.to_timedelta(STEPS, "D"),
+    "quarters": STEPS.map(lambda step: pd.Period("2020Q1") + step),
+    "bedtimes": STEPS.map(lambda step: datetime.time((23 + step) % 24)),
+    "intervals": pd.cut(STEPS, 3),
+}
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+def test_a_single_new_row_is_filled_as_the_training_column_is_written(name):
+    table = pd.DataFrame({"step": STEPS, "again": -STEPS, name: COLUMNS[name]})
+    row = table[1:2].copy()
+    row[name] = row[name].mask([True])
+    assert ISRCImputer().fit(table).transform(row)[name].tolist() == [table[name][1]]

@@ -46,6 +46,13 @@ def cycle(*cells):
         ("stay", DAYS - DAYS[0], "duration"),
         ("note", [f"Seen again after {n} days, and much better" for n in SHUFFLED], "text"),
         ("note", cycle(None), "empty"),
+        ("comment", cycle("Great service", "Too slow", None), "text"),
+        ("tags", cycle(["a"], ["b"]), "text"),
+        ("mail", [f"{n // 3}@example.org" for n in SHUFFLED], "identifier"),
+        ("Kundennr", 1000 + SHUFFLED // 3, "identifier"),
+        ("rownames", 1978 + COUNT / 10, "identifier"),
+        ("opt in", cycle(1, None), "tick"),
+        ("brand", cycle("x", None, None), "tick"),
     ],
 )
 def test_a_kind_is_told_by_the_values_and_the_name(name, cells, kind):
@@ -109,3 +116,29 @@ def test_a_category_becomes_indicators_that_are_hidden_together_and_come_back():
     np.testing.assert_array_equal(features.values[:, 1:], expected)
     np.testing.assert_array_equal(features.mask[:, 1:], np.tile(COUNT % 4 < 3, (3, 1)).T)
     assert encoder.expected(features.values)[:3, 1].tolist() == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("cells", "estimates", "fills"),
+    [
+        (400 + 10 * np.exp(NOISE), [-250, 1e4], [pytest.approx(200, abs=1), 1e4]),
+        ((70 + 35 * NOISE).clip(0, 100), [-3, 100.14], [0, 100]),
+        (100 * (COUNT % 24) + 7 * COUNT % 60, [2280, 1361], [2300, 1359]),
+    ],
+    ids=["a sign", "percentages", "times as 1345"],
+)
+def test_a_fill_is_a_value_that_its_column_can_hold(cells, estimates, fills):
+    encoder, holes = fit_encoder(read("c", cells)), np.full((2, 2), np.nan)
+    assert encoder.fill(holes, np.c_[[0, 0], estimates])[:, 1].tolist() == fills
+
+
+def test_a_new_column_is_brought_to_the_training_unit_or_refused():
+    def new(trained, cells):
+        frame = pd.DataFrame({"x": 0.5, "c": cells})
+        return read_frame(frame, read("c", cycle(*trained)).schema, None).rows.values[:, 1].tolist()
+
+    assert new(["10%", "25%"], [0.125]) == new(["10%", "25%"], [12.5]) == [12.5]
+    assert new([0.1, 0.25], ["12.5%"]) == [0.125]
+    assert new([10, 25], ["12.5%"]) == [12.5]
+    with pytest.raises(ValueError, match="'c': it is in lb, but was in kg"):
+        new(["80 kg", "55 kg"], ["121 lb"])

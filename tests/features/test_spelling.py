@@ -8,7 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jisrc.features.parsing import Parser, Request
+from jisrc.features.parsing import Parser
+from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
 
 
@@ -30,7 +31,11 @@ COLUMNS = {
     "12|0,5|1.234,5": [12, 0.5, 1234.5],
     "1 234|12 345 678": [1234, 12345678],
     "5|12,34,567|1,204": [5, 1234567, 1204],
-    "($12.50)|12.25-|-$1,000.00": [-12.5, -12.25, -1000],
+    "$12.50|-$1,000.00": [12.5, -1000],
+    "-$12.50|($1,000.00)": [-12.5, -1000],
+    "12,5|481,25-": [12.5, -481.25],
+    "7.38E+04|1.20E-03": [73800, 0.0012],
+    "17|90+|45": [17, 90, 45],
     "3,50 €|−1,25 €|1'200,00 €": [3.5, -1.25, 1200],
     "14.5%|3|100%": [14.5, 3, 100],
     "36 months|60 months": [36, 60],
@@ -70,13 +75,14 @@ def test_a_column_is_read_and_written_in_its_own_spelling(column):
         "5 kg|300 g|2 lb|1 oz",
         "<5|5-10|>10",
         "F|F",
+        "2000-1|2000-2",
         "2019-20|2020-21",
         "1|2|4+|" * 4,
         "A1|B2|7",
     ],
 )
 def test_codes_and_ranges_stay_text(column):
-    assert parse(column.split("|"))[0].spellings == [None]
+    assert parse(column.split("|"))[0].spellings[0].sense == "text"
 
 
 @pytest.mark.parametrize(

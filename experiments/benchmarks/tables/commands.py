@@ -62,7 +62,8 @@ def suite(folder, _):
                 test = save(table[end:], folder / f"test{suffix}")
                 said = run("predict", folder / "model", test, "--out", folder / "labels.csv")
                 line += "; new rows " + re.search(r"Accuracy: (\S+)", said)[1]
-                line += f"; largest class {table[entry.target][end:].value_counts(normalize=True).max():.1%}"
+                largest = table[entry.target][end:].value_counts(normalize=True).max()
+                line += f"; largest class {largest:.1%}"
             yield f"{name}{suffix}: {line}"
 
 

@@ -24,6 +24,11 @@ class Kind:
     # Why such a column is no feature, or None if it is one.
     why_left_out: ClassVar[str | None] = None
 
+    @property
+    def converts(self) -> bool:
+        """Whether `values` gives something else than the column's numbers."""
+        return False
+
     @classmethod
     def matches(cls, column: Column) -> bool:
         """Whether a training column is of this kind. Tables can be wide, so it must be quick."""
@@ -35,7 +40,7 @@ class Kind:
         return cls()
 
     def values(self, column: Column) -> np.ndarray:
-        """The values of a column of text. For any other sense they are its numbers."""
+        """The values of a column that has been read."""
         return column.numbers
 
     def indicators(self, values: np.ndarray, most: int) -> np.ndarray:
@@ -46,8 +51,8 @@ class Kind:
         """The values that the column can hold which are nearest to the `estimates`."""
         return estimates
 
-    def shown(self, value: float, in_file: bool) -> float | str:
-        """The number or the text that a cell with this value has."""
+    def shown(self, value: float, rounded: bool) -> float | str:
+        """The number or the text of a cell with this value, `rounded` as the training cells are."""
         return value
 
     def described(self, value: float) -> str:

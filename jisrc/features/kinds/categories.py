@@ -10,11 +10,14 @@ import numpy as np
 
 from jisrc.features.column import Column
 from jisrc.features.kinds.base import Kind
+from jisrc.features.names import names_free_text
 from jisrc.features.parsing import UNKNOWN
 from jisrc.features.spelling.cells import HOLES, key, loosely
 
 # A column with more distinct texts than this is a category only if they repeat.
 FEW_LEVELS = 20
+# Beyond the ten commonest, a level needs so many rows to get an indicator.
+FEWEST_FOR_INDICATOR = 8
 # Texts that have more words than this on average are sentences.
 MOST_WORDS = 8
 
@@ -57,11 +60,17 @@ class Category(Kind):
     name, sense = "category", "text"
     levels: tuple[str, ...] = ()
 
+    @property
+    def converts(self) -> bool:
+        return True
+
     @classmethod
     def matches(cls, column: Column) -> bool:
         if column.sense != "text" or column.declared:
             return column.sense == "text"
         counts = level_counts(column)
+        if column.nested or (names_free_text(column.name) and mean_words(counts) > 1):
+            return False
         words = mean_words(counts)
         repeated = 2 * len(counts) <= sum(counts.values()) and words <= MOST_WORDS
         few = len(counts) <= FEW_LEVELS and (words <= MOST_WORDS or max(counts.values()) > 2)
@@ -95,12 +104,13 @@ class Category(Kind):
         """The commonest levels get one each. Two levels need none, as their value is 0 or 1."""
         counts = np.bincount(values[np.isfinite(values)].astype(int))
         commonest = np.argsort(-counts, kind="stable")[: most * (len(self.levels) > 2)]
-        return np.sort(commonest[counts[commonest] > 0])
+        enough = np.where(np.arange(len(commonest)) < FEW_LEVELS // 2, 1, FEWEST_FOR_INDICATOR)
+        return np.sort(commonest[counts[commonest] >= enough])
 
     def nearest(self, estimates: np.ndarray) -> np.ndarray:
         return estimates.round().clip(0, len(self.levels) - 1)
 
-    def shown(self, value: float, in_file: bool) -> str:
+    def shown(self, value: float, rounded: bool) -> str:
         return self.levels[int(value)]
 
     def described(self, value: float) -> str:

@@ -1,6 +1,7 @@
 """A column that names the rows, and would let a model learn them by heart."""
 
 import dataclasses
+import re
 
 import numpy as np
 
@@ -26,8 +27,10 @@ class Identifier(Kind):
 
     @classmethod
     def matches(cls, column: Column) -> bool:
-        if column.is_index or not (column.is_whole or column.sense == "text"):
-            return column.is_index
+        if column.is_index or names.names_the_index(column.name):
+            return True
+        if not (column.is_whole or column.sense == "text"):
+            return False
         if names.names_an_identifier(column.name):
             return column.is_whole or not _are_a_few_words(column)
         return _numbers_the_rows(column) if column.is_whole else _names_the_rows(column)
@@ -43,6 +46,14 @@ def _names_the_rows(column: Column) -> bool:
     """Whether each row has a short text of its own."""
     counts, n_rows = level_counts(column), len(column.numbers)
     n_texts = sum(map(bool, counts.values()))
+    # Filling in another's number or address would be worse than leaving a hole.
+    addresses = all(re.fullmatch(r"\S+@\S+\.\w+|https?://\S+", name) for name in counts)
+    if (
+        n_texts >= FEWEST_ROWS
+        and (addresses or names.names_a_person(column.name))
+        and not _are_a_few_words(column)
+    ):
+        return True
     if n_texts == n_rows and (column.leading or names.may_name_an_identifier(column.name)):
         return True
     return n_rows >= FEWEST_ROWS and n_texts >= 0.98 * n_rows and mean_words(counts) <= MOST_WORDS
@@ -51,6 +62,8 @@ def _names_the_rows(column: Column) -> bool:
 def _numbers_the_rows(column: Column) -> bool:
     """Whether the whole numbers were handed out, and not measured."""
     values, name = column.observed, column.name
+    if names.names_a_person(name) and len(np.unique(values)) >= FEWEST_ROWS and values.min() > 0:
+        return True
     if len(values) < 0.98 * len(column.numbers):
         return False
     n_distinct = len(np.unique(values))
@@ -86,6 +99,7 @@ def may_be_data(column: Column) -> bool:
         names.names_an_identifier,
         names.may_name_an_identifier,
         names.ends_in_number,
+        names.names_a_person,
         names.is_placeholder,
     )
     return column.is_whole and not column.is_index and not any(test(column.name) for test in tests)

@@ -10,6 +10,8 @@ from jisrc.features.kinds.base import Kind
 
 # Values that need more decimals than this were computed, and not measured or typed.
 MOST_DECIMALS = 9
+# So many distinct numbers do not all end in 00 to 59 by chance.
+FEWEST_TIMES = 30
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,8 +30,8 @@ class Continuous(Kind):
                 return cls(decimals or None)
         return cls()
 
-    def shown(self, value: float, in_file: bool) -> float:
-        return round(value, self.decimals) if in_file and self.decimals else value
+    def shown(self, value: float, rounded: bool) -> float:
+        return round(value, self.decimals) if rounded and self.decimals else value
 
 
 def _decimals(value: float) -> int:
@@ -38,16 +40,37 @@ def _decimals(value: float) -> int:
 
 @dataclasses.dataclass(frozen=True)
 class Whole(Kind):
-    """A count, a rating or any other number with no fraction."""
+    """A count, a rating or any other number with no fraction.
+
+    It `is_clock` if its numbers are times such as 1345, whose last two digits stay under 60.
+    """
 
     name = "whole"
+    is_clock: bool = False
 
     @classmethod
     def matches(cls, column: Column) -> bool:
         return column.is_whole
 
+    @classmethod
+    def fit(cls, column: Column) -> Self:
+        values = column.observed
+        small = len(values) >= FEWEST_TIMES and values.min() >= 0 and 200 <= values.max() <= 2400
+        return cls(
+            bool(
+                small
+                and (values % 100 < 60).all()
+                and len(np.unique(values % 100)) >= 12
+                and len(np.unique(values)) >= FEWEST_TIMES
+            )
+        )
+
     def nearest(self, estimates: np.ndarray) -> np.ndarray:
-        return estimates.round() + 0.0  # Adding zero turns −0 into 0.
+        whole = estimates.round() + 0.0  # Adding zero turns −0 into 0.
+        if not self.is_clock:
+            return whole
+        hours, minutes = np.divmod(whole.clip(0, 2359), 100)
+        return 100 * hours + np.where(minutes < 80, minutes.clip(max=59), 100)
 
 
 @dataclasses.dataclass(frozen=True)

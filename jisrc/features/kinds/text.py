@@ -11,7 +11,7 @@ from jisrc.features.kinds.categories import level_counts
 class Text(Kind):
     """Names, remarks and other texts that are too varied to be categories."""
 
-    name, sense, why_left_out = "text", "text", "its texts seldom repeat"
+    name, sense, why_left_out = "text", "text", "it holds free text"
 
 
 @dataclasses.dataclass(frozen=True)

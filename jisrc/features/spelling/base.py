@@ -1,7 +1,7 @@
 """What all spellings have in common. Each column of an input has one."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
 # What a column's cells are read as.
 Sense = Literal["number", "boolean", "date", "duration", "text"]
@@ -41,6 +41,9 @@ class Spelling(Protocol):
 
     def write(self, value: float) -> Any:
         """The cell for a value: text if the column's cells are text, or else of their type."""
+
+    def in_text(self, textual: bool) -> Self:
+        """The like spelling for a column whose cells must be text, or must be typed."""
 
     def remedy(self, cell: Any) -> str:
         """The end of a message on a cell that `read` refuses."""

@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
+
+import numpy as np
 
 from jisrc.features.spelling.base import Conventions, Sense
 from jisrc.features.spelling.cells import key, number, text
@@ -32,6 +34,10 @@ class BooleanSpelling:
 
     def write(self, value: float) -> Any:
         return self.cells[int(value > 0.5)]
+
+    def in_text(self, textual: bool) -> Self:
+        false, true = map(text, self.cells) if textual else (False, True)
+        return type(self)((false, true))
 
     def remedy(self, cell: Any) -> str:
         return "is neither true nor false"
@@ -64,4 +70,6 @@ class BooleanEvidence:
             word = text(first)
             case = str.upper if word.isupper() else str.title if word.istitle() else str
             pair = [*map(case, next((pair for pair in PAIRS if key(word) in pair), "01"))]
-        return BooleanSpelling((own.get(0, pair[0]), own.get(1, pair[1])))
+        cells = own.get(0, pair[0]), own.get(1, pair[1])
+        false, true = (cell if isinstance(cell, str) else np.asarray(cell).item() for cell in cells)
+        return BooleanSpelling((false, true))

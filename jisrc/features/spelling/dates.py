@@ -5,7 +5,7 @@ import datetime
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -43,6 +43,9 @@ LEAST_FRACTION, MOST_TRIED = 0.9, 2000
 def _midnight(day: str, form: str) -> float | None:
     if form == "%Y%m%d" and not re.fullmatch(r"(19|20)\d{6}", day):
         return None
+    # 2024-1 is more likely a term than a month.
+    if form in ("%Y-%m", "%Y/%m") and len(day) != 7:
+        return None
     try:
         return (datetime.datetime.strptime(day, form) - EPOCH).total_seconds()
     except ValueError:
@@ -60,12 +63,12 @@ class DateSpelling:
     """A `Spelling` of dates. It also reads ISO 8601, and dates that are typed as such."""
 
     sense: ClassVar[Sense] = "date"
-    cell: str = "date"  # what is written: "date", "text", or a "number" such as 20240131
+    cell: str = "date"  # what is written: a "date", a "day", "text", or a "number" as 20240131
     form: str = ISO
     padded: bool = True  # whether days and months under 10 have a leading zero
     joint: str = " "
     clock: Clock | None = None
-    zone: str = ""
+    zone: str = ""  # as text has it, or the name of the zone of typed dates
     offset: int = 0
 
     def read(self, cell: Any) -> float | None:
@@ -81,8 +84,8 @@ class DateSpelling:
 
     def write(self, value: float) -> Any:
         moment = EPOCH + datetime.timedelta(seconds=value + self.offset)
-        if self.cell == "date":
-            return pd.Timestamp(moment)
+        if self.cell in ("date", "day"):
+            return pd.Timestamp(moment) if self.cell == "date" else moment.date()
         form = self.form
         if not self.padded:
             form = form.replace("%d", str(moment.day)).replace("%m", str(moment.month))
@@ -92,8 +95,14 @@ class DateSpelling:
         time = self.clock and self.joint + self.clock.write((value + self.offset) % DAY) + self.zone
         return day + (time or "")
 
+    def in_text(self, textual: bool) -> Self:
+        if textual == (self.cell == "text") or self.cell == "number":
+            return self
+        zone = "Z" * bool(textual and self.zone)
+        return dataclasses.replace(self, cell="text" if textual else "date", zone=zone, offset=0)
+
     def remedy(self, cell: Any) -> str:
-        example = dataclasses.replace(self, cell="text").write(1706659200)
+        example = self.in_text(True).write(1706659200)
         return f"is not a date like the column's others, as in {example}; {DECLARE}"
 
 
@@ -105,6 +114,7 @@ class DateEvidence:
         typed = datetime.date | np.datetime64 | pd.Period
         untyped = [cell for cell in cells if not isinstance(cell, typed)]
         self.n_cells, self.n_typed = len(cells), len(cells) - len(untyped)
+        self.typed = [cell for cell in cells if isinstance(cell, datetime.date)]
         self.numeric = not any(isinstance(cell, str) for cell in untyped)
         self.stamps = [
             parts
@@ -150,16 +160,20 @@ class DateEvidence:
             form = orders[bool(conventions.day_first)]
         own = [parts for parts in self.stamps if _midnight(parts["day"], form) is not None]
         if self.n_typed >= len(own):
-            return DateSpelling("date", form)
+            moments = [cell for cell in self.typed if isinstance(cell, datetime.datetime)]
+            timed = any(moment.time() != datetime.time() for moment in moments)
+            zone = str(moments[0].tzinfo or "") if moments else ""
+            cell = "day" if self.typed and not moments else "date"
+            return DateSpelling(cell, form, clock=Clock() if timed or zone else None, zone=zone)
         padded = not any(re.search(r"(?<!\d)\d(?!\d)", parts["day"]) for parts in own)
         spelling = DateSpelling("number" if self.numeric else "text", form, padded)
-        if not (timed := [parts for parts in own if parts["joint"]]):
+        if not (clocks := [parts for parts in own if parts["joint"]]):
             return spelling
-        first = timed[0]
+        first = clocks[0]
         return dataclasses.replace(
             spelling,
             joint=first["joint"],
-            clock=Clock.of(timed),
+            clock=Clock.of(clocks),
             zone=first["zone"] or "",
             offset=_offset(first),
         )

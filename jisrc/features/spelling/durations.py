@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import re
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -80,6 +80,11 @@ class DurationSpelling:
         if self.days:
             return f"{value // DAY:.0f} days {self.clock.write(value % DAY)}"
         return "-" * int(value < 0) + self.clock.write(abs(value))
+
+    def in_text(self, textual: bool) -> Self:
+        if textual == (self.cell == "text"):
+            return self
+        return dataclasses.replace(self, cell="text" if textual else "span")
 
     def remedy(self, cell: Any) -> str:
         return f"is not a time or a duration such as 1:05:30; {DECLARE}"

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -19,7 +19,8 @@ NUMERAL = re.compile(
     r"(?P<limit>[<>≤≥]=?\s?)?(?P<open>\()?(?P<sign>[-+−]?)"
     rf"(?P<prefix>(?:{CURRENCY})\s?)?(?P<late_sign>[-−]?)"
     r"(?P<digits>\d(?:[\d.,'’\s]*[\d.])?|[.,]\d+)(?P<exponent>[eE][-+]?\d+)?"
-    rf"(?P<suffix>\s?(?:[%‰]|°[CF]?|{CURRENCY})|\s[^\W\d_][\w/]{{0,7}})?(?(open)\)|(?P<minus>-)?)"
+    rf"(?P<suffix>\s?(?:[%‰]|°[CF]?|{CURRENCY})|\s[^\W\d_][\w/]{{0,7}})?"
+    r"(?(open)\)|(?:(?P<minus>-)|(?P<more>\+))?)"
 )
 # The digits for each decimal mark. India groups thousands as in 12,34,567.
 DIGITS = {
@@ -47,9 +48,16 @@ class NumberSpelling:
     places: int = 0  # the fewest decimals that any cell shows
     prefix: str = ""
     suffix: str = ""
+    negative: str = "-{}"  # how the digits of a negative number are wrapped
+    exponent: str = ""  # the letter, if most cells have one
+    scale: float = 1.0  # how many of the model's units one of the column's is
 
     def read(self, cell: Any) -> float | None:
-        """A detection limit such as <0.5 is read as that limit."""
+        """A limit such as <0.5 or 90+ is read as that limit."""
+        value = self._shown(cell)
+        return value and value * self.scale
+
+    def _shown(self, cell: Any) -> float | None:
         plain = self.decimal == "." or not isinstance(cell, str)
         if plain and (value := number(cell)) is not None:
             return value
@@ -68,22 +76,30 @@ class NumberSpelling:
         return (self.prefix or self.suffix).strip()
 
     def write(self, value: float) -> Any:
+        value = value if self.scale == 1 else float(f"{value / self.scale:.12g}")
         if self.typed:
             return float(value)
-        digits = spell(abs(value))
-        if "e" not in digits or 1e-9 < abs(value) < 1:
+        digits = (
+            f"{abs(value):.{self.places}{self.exponent}}" if self.exponent else spell(abs(value))
+        )
+        if not self.exponent and ("e" not in digits or 1e-9 < abs(value) < 1):
             whole, _, places = format(Decimal(digits), ",f").partition(".")
             places = places.ljust(self.places, "0")
             digits = whole.replace(",", self.thousands) + (places and self.decimal + places)
         else:
             digits = digits.replace(".", self.decimal)
-        return "-" * int(value < 0) + self.prefix + digits + self.suffix
+        return (self.negative if value < 0 else "{}").replace(
+            "{}", self.prefix + digits + self.suffix
+        )
+
+    def in_text(self, textual: bool) -> Self:
+        return dataclasses.replace(self, typed=not textual)
 
     def remedy(self, cell: Any) -> str:
         if looks_numeric(cell):
-            example = dataclasses.replace(self, typed=False).write(-1234.5)
+            example = self.in_text(True).write(-1234.5 * self.scale)
             return f"is not written like the column's other numbers, as in {example}; correct it"
-        return f"is not a number; {DECLARE}, or give the column another kind"
+        return f"is not a number; {DECLARE}. --kind (kinds=) can also make the column a category"
 
 
 def looks_numeric(cell: Any) -> bool:
@@ -96,7 +112,7 @@ def looks_numeric(cell: Any) -> bool:
 
 def is_limit(cell: Any) -> bool:
     """Whether a cell that was read as a number only bounds its value, as <0.5 does."""
-    return isinstance(cell, str) and cell.lstrip()[:1] in ("<", ">", "≤", "≥")
+    return isinstance(cell, str) and bool(re.match(r"\s*[<>≤≥]|.*\+\s*$", cell))
 
 
 def _marks(digits: str) -> str:
@@ -152,10 +168,11 @@ class NumberEvidence:
         """Codes with leading zeros, or with more digits than a float holds, stay text."""
         if any(re.fullmatch(r"0\d+|\d{17,}", shape) for shape in self.numerals):
             return False
-        limits = sum(self.shapes[shape] for shape, parts in self.numerals.items() if parts["limit"])
+        limits = sum(self.shapes[shape] for shape in self.numerals if is_limit(shape))
         numbers = self.n_distinct - self.n_words - limits
         repeated = numbers < FEWEST_BESIDE_WORDS and self.count >= 3 * self.n_distinct
-        few = self.n_words <= max(MOST_STRAYS, numbers // 20) and not (self.n_words and repeated)
+        few = self.n_words <= max(MOST_STRAYS, numbers // 20)
+        few = few and not (repeated and self.n_words + limits)
         return few and numbers >= max(self.n_words, limits, 1)
 
     @functools.cached_property
@@ -173,7 +190,14 @@ class NumberEvidence:
         thousands = max((each["mark"] or "" for each in digits), default="")
         places = min((len(each["places"] or "") for each in digits), default=0)
         typed = self.n_typed >= len(self.texts)
-        return NumberSpelling(typed, decimal, thousands, places, self.prefix, self.suffix)
+        every = self.numerals.values()
+        negative = "({})" if any(parts["open"] for parts in every) else "-{}"
+        negative = "{}-" if any(parts["minus"] for parts in every) else negative
+        letters = [parts["exponent"][0] for parts in every if parts["exponent"]]
+        exponent = letters[0] if letters and len(letters) == len(every) and places else ""
+        return NumberSpelling(
+            typed, decimal, thousands, places, self.prefix, self.suffix, negative, exponent
+        )
 
     def unproven(self, conventions: Conventions) -> str:
         """The decimal mark where each point or comma has three digits after it.
