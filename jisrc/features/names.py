@@ -53,6 +53,11 @@ def names_a_postcode(name: str | None) -> bool:
     return bool(re.fullmatch(r"(.* )?(zip|fips|plz|(zip|post|postal|area) ?code)", _words(name)))
 
 
+def names_a_date(name: str | None) -> bool:
+    """Whether the column's numbers are dates, if they could be."""
+    return bool(re.search(r"\b(date|datum|dob)\b", _words(name)))
+
+
 def names_a_time(name: str | None) -> bool:
     """Whether the column says when something happened."""
     pattern = r"\b(year|yr|date|datetime|time|timestamp|epoch|day|week|month|quarter|period)\b"

@@ -75,7 +75,9 @@ class Parser:
 
         def is_plain(place: int, request: Request) -> bool:
             if request.sense is None:
-                return not could_be_a_date(first[place]) and not names_a_postcode(request.name)
+                return not could_be_a_date(request.name, first[place]) and not names_a_postcode(
+                    request.name
+                )
             return request.sense in ("number", "boolean") and request.usual in (None, PLAIN)
 
         return [
@@ -156,7 +158,7 @@ class Parser:
         remedy = spelling.remedy(cell)
         if spelling.read(cell) is not None:
             remedy = "is infinite; empty the cell if infinity marks a hole"
-        elif faults[row].sum() > max(1, (len(self.requests) - len(self.texts)) / 2):
+        elif faults[row].sum() > max(1, (len(self.requests) - len(self.texts)) / 4):
             remedy = "is not a number; if the row holds units or headings, remove it"
         return CellError(frame.index[row], self.requests[place].title, cell, remedy)
 

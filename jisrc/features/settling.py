@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jisrc.features.names import names_a_postcode, names_an_identifier
+from jisrc.features.names import names_a_date, names_a_postcode, names_an_identifier
 from jisrc.features.spelling.base import Conventions, Evidence, Sense, Spelling
 from jisrc.features.spelling.booleans import BooleanEvidence
 from jisrc.features.spelling.cells import HOLES, loosely, number, text
-from jisrc.features.spelling.dates import DateEvidence
+from jisrc.features.spelling.dates import DateEvidence, is_serial
 from jisrc.features.spelling.durations import DurationEvidence
 from jisrc.features.spelling.numbers import NumberEvidence, NumberSpelling
 from jisrc.features.spelling.texts import TextSpelling
@@ -75,10 +75,8 @@ class Sample:
             return found
         if names_an_identifier(self.request.name):
             return None if found.n_words else found
-        dated = (
-            could_be_a_date(number(cells[0]) or 0) and (dates := DateEvidence(cells, count)).fits
-        )
-        return dates if dated else found
+        dated = could_be_a_date(self.request.name, number(cells[0]) or 0)
+        return dates if dated and (dates := DateEvidence(cells, count)).fits else found
 
     def spelling(self, conventions: Conventions, textual: bool | None) -> Spelling:
         """A column with no value is spelled as in training, as far as its container allows.
@@ -125,9 +123,9 @@ class Sample:
         return dataclasses.replace(own, scale=scale) if abs(off + np.log(scale)) < abs(off) else own
 
 
-def could_be_a_date(value: float) -> bool:
-    """Whether a number is of the size of 20240131."""
-    return 1.9e7 < value < 2.1e7
+def could_be_a_date(name: str | None, value: float) -> bool:
+    """Whether a number is of the size of 20240131, or of a spreadsheet's count of days."""
+    return 1.9e7 < value < 2.1e7 or (is_serial(value) and names_a_date(name))
 
 
 def is_hole(cell: Any, codes: Collection[Any]) -> bool:

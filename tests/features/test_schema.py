@@ -42,6 +42,8 @@ def cycle(*cells):
         ("smoker", cycle(0.0, 1.0, np.nan), "boolean"),
         ("smoker", cycle(True, False, None), "boolean"),
         ("visit", cycle(20200131, 20200215), "date"),
+        ("Visit date", 45000 + SHUFFLED, "date"),
+        ("salary", 45000 + 7 * (SHUFFLED // 2), "whole"),
         ("visit", DAYS.date, "date"),
         ("stay", DAYS - DAYS[0], "duration"),
         ("note", [f"Seen again after {n} days, and much better" for n in SHUFFLED], "text"),
@@ -71,7 +73,7 @@ def test_any_kind_can_be_given():
 @pytest.mark.parametrize(
     ("cells", "levels"),
     [
-        (cycle("red", "red", "RED ", "NA"), ("red",)),
+        (cycle("red", "red", "RED. ", "NA"), ("red",)),
         (cycle("AA", "Aa", "aa"), ("AA", "Aa", "aa")),
         (cycle("EU", "NA", "APAC"), ("APAC", "EU", "NA")),
         (cycle("007", "7", "7.0"), ("007", "7")),

@@ -48,9 +48,12 @@ def number(cell: Any) -> float | None:
 
 
 def loosely(cell: Any) -> str | float:
-    """The form in which categories are compared, so that 1.0 is 1 and Red is red."""
+    """The form in which categories are compared, so that 1.0 is 1 and "Red." is "red"."""
     value = number(cell)
-    return key(cell) if value is None or not abs(value) < 2**53 else value
+    if value is not None and abs(value) < 2**53:
+        return value
+    word = unicodedata.normalize("NFKC", key(cell))
+    return word.removesuffix(".") or word
 
 
 def spell(value: float) -> str:

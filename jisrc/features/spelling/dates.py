@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from jisrc.features.spelling.base import DECLARE, Conventions, Sense
-from jisrc.features.spelling.cells import text
+from jisrc.features.spelling.cells import number, spell, text
 from jisrc.features.spelling.durations import CLOCK, DAY, Clock, clock_seconds
 
 ISO, EPOCH = "%Y-%m-%d", datetime.datetime(1970, 1, 1)
@@ -31,6 +31,8 @@ FORMATS = [
     *(f"{month}{mark}%Y" for month in MONTHS for mark in " -"),
     *("%Y-%m", "%Y/%m", "%m/%Y", "%Y %b", "%b-%y"),
 ]
+# A spreadsheet counts days from the end of 1899. These counts are the years from 1941 to 2064.
+SERIAL, SERIALS, SERIAL_OF_EPOCH = "serial", (15_000, 60_000), 25_569
 STAMP = re.compile(
     rf"(?P<day>.*?\d.*?)(?:(?P<joint>T|,? ){CLOCK}"
     r"(?P<zone> ?(?:Z|UTC|GMT|(?P<ahead>[-+]\d\d):?(?P<rest>\d\d)?))?)?"
@@ -50,6 +52,11 @@ def _midnight(day: str, form: str) -> float | None:
         return (datetime.datetime.strptime(day, form) - EPOCH).total_seconds()
     except ValueError:
         return None
+
+
+def is_serial(value: float) -> bool:
+    """Whether a number could be a date that a spreadsheet shows without its format."""
+    return SERIALS[0] < value < SERIALS[1]
 
 
 def _offset(parts: re.Match[str]) -> int:
@@ -75,6 +82,8 @@ class DateSpelling:
         if isinstance(cell, datetime.date | np.datetime64 | pd.Period):
             stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
             return stamp.timestamp()
+        if self.form == SERIAL and (count := number(cell)) and is_serial(count):
+            return float(round((count - SERIAL_OF_EPOCH) * DAY))
         if not (parts := STAMP.fullmatch(text(cell))):
             return None
         for form in self.form, ISO:
@@ -83,6 +92,9 @@ class DateSpelling:
         return None
 
     def write(self, value: float) -> Any:
+        if self.form == SERIAL:
+            count = round(value / DAY + SERIAL_OF_EPOCH, 6)
+            return spell(count) if self.cell == "text" else count
         moment = EPOCH + datetime.timedelta(seconds=value + self.offset)
         if self.cell in ("date", "day"):
             return pd.Timestamp(moment) if self.cell == "date" else moment.date()
@@ -128,13 +140,15 @@ class DateEvidence:
             form: sum(DateSpelling(form=form).read(day) is not None for day in days)
             for form in tried
         }
+        if cells and all(is_serial(number(cell) or 0) for cell in cells[:5]):
+            tried, counts = [SERIAL], {SERIAL: sum(is_serial(number(cell) or 0) for cell in cells)}
         self.n_read = max(counts.values(), default=0)
         self.forms = [form for form in tried if counts[form] == self.n_read] or [ISO]
 
     @property
     def fits(self) -> bool:
         """Numbers are dates only if all of them are."""
-        least = 1 if self.forms[0] == "%Y%m%d" else LEAST_FRACTION
+        least = 1 if self.forms[0] in ("%Y%m%d", SERIAL) else LEAST_FRACTION
         return self.n_typed + self.n_read >= least * self.n_cells > 0
 
     @property
@@ -149,6 +163,8 @@ class DateEvidence:
 
     def spelling(self, conventions: Conventions) -> DateSpelling:
         form = self.forms[0]
+        if form == SERIAL:
+            return DateSpelling("number" if self.numeric else "text", form)
         if len(orders := self.orders) == 2:
             both = [DateSpelling(form=each).read for each in orders.values()]
             torn = [parts[0] for parts in self.stamps if both[0](parts[0]) != both[1](parts[0])]
