@@ -57,7 +57,7 @@ def suite(folder, _):
                 train = save(table[:end], folder / f"train{suffix}")
                 said = run("fit", train, "--label", entry.target, "--out", folder / "model")
                 line += "; validation " + " ".join(
-                    re.search("as they are(.*)", said)[1].split()[:2]
+                    re.search("\n as they are(.*)", said)[1].split()[:2]
                 )
                 test = save(table[end:], folder / f"test{suffix}")
                 said = run("predict", folder / "model", test, "--out", folder / "labels.csv")

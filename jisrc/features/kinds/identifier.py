@@ -48,11 +48,9 @@ def _names_the_rows(column: Column) -> bool:
     n_texts = sum(map(bool, counts.values()))
     # Filling in another's number or address would be worse than leaving a hole.
     addresses = all(re.fullmatch(r"\S+@\S+\.\w+|https?://\S+", name) for name in counts)
-    if (
-        n_texts >= FEWEST_ROWS
-        and (addresses or names.names_a_person(column.name))
-        and not _are_a_few_words(column)
-    ):
+    # A subject whose texts have no digit is more likely a topic than a person.
+    numbered = all(re.search(r"\d", name) for name in counts)
+    if n_texts >= FEWEST_ROWS and (addresses or (numbered and names.names_a_person(column.name))):
         return True
     if n_texts == n_rows and (column.leading or names.may_name_an_identifier(column.name)):
         return True
