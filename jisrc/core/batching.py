@@ -99,7 +99,12 @@ def _pool(workers: int, process: int) -> ThreadPoolExecutor:
 
 
 def map_chunks(
-    function: functools.partial, rows: Any, row_numbers: int, dtype: Any, most: int = 128
+    function: functools.partial,
+    rows: Any,
+    row_numbers: int,
+    dtype: Any,
+    most: int = 128,
+    least: int = 1,
 ) -> Any:
     """Apply a `function` from rows to rows, as for `for_each_chunk`, a chunk at a time.
 
@@ -108,7 +113,7 @@ def map_chunks(
     count = len(jax.tree.leaves(rows)[0])
     if is_traced(rows):
         return map_traced(function, rows, most_rows(row_numbers, 512))
-    size = chunk_size(count, row_numbers, most)
+    size = max(chunk_size(count, row_numbers, most), least)
     results = list[Any]()
 
     def store(part: np.ndarray, answer: Any) -> None:

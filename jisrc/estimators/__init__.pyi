@@ -1,5 +1,6 @@
 from .classifier import ISRCClassifier as ISRCClassifier
 from .classifier_cv import ISRCClassifierCV as ISRCClassifierCV
+from .classifying import Explanation as Explanation
 from .clustering import LowRankClustering as LowRankClustering
 from .coder import SparseCoder as SparseCoder
 from .completion import MatrixCompletion as MatrixCompletion
@@ -7,7 +8,8 @@ from .dictionary import DictionaryLearning as DictionaryLearning
 from .imputer import ISRCImputer as ISRCImputer
 from .migration import migrate as migrate
 from .nmf import NMF as NMF
-from .predicting import Explanation as Explanation
+from .regressor import Estimate as Estimate
+from .regressor import ISRCRegressor as ISRCRegressor
 from .robust_pca import RobustPCA as RobustPCA
 from .saving import load as load
 from .saving import save as save

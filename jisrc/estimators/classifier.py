@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from jisrc.core.observed import Observed
+from jisrc.estimators.classifying import MaskedClassifier
 from jisrc.estimators.constraints import (
     COUNT,
     COUNT_OR_ZERO,
@@ -15,7 +16,6 @@ from jisrc.estimators.constraints import (
     parameter,
 )
 from jisrc.estimators.parameters import documented_isrc as documented
-from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.features.images import FEWEST_PIXELS, in_one_unit
 from jisrc.features.scaling import varies
 from jisrc.imputation.filling import REPAIRS
@@ -175,11 +175,11 @@ class ISRCClassifier(MaskedClassifier):
         check_loss(self.loss, self.delta)
         coder, tau, rule = self._coder()
         fenced = self.scale == "auto" or bool(self.scale)
-        rows = self._encode_training(X, labelled.rows, fenced=fenced)
+        rows = self._encode_training(X, labelled.rows.take(labelled.known), fenced=fenced)
         scale, fewest_to_rebuild = self._scaling(rows)
         training = prepare_rows(rows, self.encoder_.of_feature, scale=scale, repair=self.repair)
         head, sources = (
-            self._head(labelled.labels, self.decision or rule),
+            self._head(labelled.labels[labelled.known], self.decision or rule),
             np.arange(len(rows.mask)),
         )
         if self.atoms != "rows":
@@ -188,7 +188,7 @@ class ISRCClassifier(MaskedClassifier):
         robustness = Robustness(self.loss, self.delta, self.refits)
         model = Predictor.of(training, head.take(sources), [member], robustness, fewest_to_rebuild)
         self.model_, self.recipe_ = model, model.imputer_config
-        self.tau_, self.sources_, self.n_iter_ = tau, labelled.positions[sources], training.n_iter
+        self.tau_, self.sources_, self.n_iter_ = tau, labelled.known[sources], training.n_iter
         return self
 
     def _scaling(self, rows: Observed) -> tuple[bool, int]:

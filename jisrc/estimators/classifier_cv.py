@@ -3,27 +3,36 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
+import numpy as np
+
+from jisrc.estimators.classifying import MaskedClassifier
 from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.parameters import documented_isrc as documented
-from jisrc.estimators.predicting import MaskedClassifier
-from jisrc.estimators.validating import SelfTuning
+from jisrc.estimators.supervised import Supervised, select
+from jisrc.features.encoding import shares_one_unit
+from jisrc.features.schema import Typed
 from jisrc.imputation.training import prepare_rows
 from jisrc.lasso.robust import DEFAULT_TAUS
 from jisrc.lasso.solve import DEFAULT_TOL
+from jisrc.prediction.column_search import Table, tune_column_predictor
 from jisrc.prediction.metrics import recalls
 from jisrc.prediction.search import tune_predictor
 from jisrc.validation.folds import Progress
 
+# With more columns or classes than these, the whitened kernel is taken. They are rules of thumb.
+MOST_COLUMNS, MOST_CLASSES = 400, 64
+
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class ISRCClassifierCV(MaskedClassifier, SelfTuning):
-    """ISRC in its whitened kernel form, with all hyperparameters learned on held-out rows.
+class ISRCClassifierCV(MaskedClassifier, Supervised):
+    """Classify by ridge codes on the training rows, in a kernel that is learned from them.
 
-    Gradient descent sets τ, the shrinkage, the kernel's width and the weights of the features. It
-    does so for two forms: with the rows as they are, and with each row normalised. The forms'
-    scores are then added with weights that depend on how much of a row is observed, which also
-    calibrates the probabilities. The features' units make no difference.
+    A table gets the column kernel, which has a weight for each column and for ramps between its
+    quantiles. Images, spectra and very wide tables get the whitened kernel, for which gradient
+    descent sets τ, the shrinkage, the width and the features' weights on held-out rows. Several
+    such forms are blended, and the probabilities are calibrated for how much of a row is observed.
+    The features' units make no difference.
 
     Parameters
     ----------
@@ -32,9 +41,11 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     $cv
     loss : {"auto", "squared", "absolute", "huber"}, default="auto"
         "auto" takes the squared loss, but also tries the absolute loss on a row that is far noisier
-        than those of the validation. The others hold for all rows, as in `ISRCClassifier`.
+        than those of the validation. The others hold for all rows, as in `ISRCClassifier`, and
+        the last two select the whitened kernel.
     n_steps : int, default=24
-        The number of steps of gradient descent for each form.
+        The number of steps of gradient descent for each form. The column kernel takes twice as
+        many.
     $random_state
     $class_weight
     $table
@@ -45,17 +56,18 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
     ----------
     $classes
     $schema
+    $importances
     forms_ : tuple
-        The one or two forms that were kept, with the weightiest first. Each has `settings`, a dict
-        of its hyperparameters.
+        The forms that were kept. Each has `settings`, a dict of its hyperparameters.
     tau_, shrinkage_, gamma_ : float
-        Those hyperparameters of the first form. They mean what they do in `ISRCClassifier`.
+        Those of the first form. In the whitened kernel they mean what they do in `ISRCClassifier`.
+        In the column kernel they are one over the noise, the shrinkage of the Gaussian that fills
+        the holes, and the mean weight in the distance.
     temperature_ : float
-        The temperature of the softmax over the forms' mean score, for a complete row.
+        The temperature of the whitened kernel's softmax for a complete row, and else 1.
     $ranges
     best_score_ : float
-        The accuracy on the held-out rows, as a mean over the fractions `p`. It is a little
-        optimistic, as those rows did the tuning.
+        The accuracy on the held-out rows, as a mean over the fractions `p`.
     validation_ : dict of arrays
         Columns for a DataFrame, with a row for each fraction "p" of the known cells that is kept.
         The last has p = 1, and so the table's own holes. "ISRC" is the accuracy, and "low" and
@@ -63,9 +75,8 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         an "AUC". "Nearest neighbour" and "Largest class" are the accuracies of two baselines.
     recall_ : array of shape (n_classes,)
         The fraction of each class's held-out rows that got their label, with their own holes.
-    sources_ : array of shape (n_atoms,)
-        The positions of the training rows that have a label, and so are atoms.
-    histories_ : list of two dicts of arrays
+    $sources
+    histories_ : list of dicts of arrays
         The loss and each hyperparameter along each form's descent, as columns for a DataFrame.
     n_iter_ : int
         The steps of gradient descent that each form took.
@@ -108,6 +119,7 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         y: Any,
         groups: Any = None,
         *,
+        sample_weight: Any = None,
         like: Any = None,
         progress: Progress | None = None,
     ) -> Self:
@@ -117,23 +129,46 @@ class ISRCClassifierCV(MaskedClassifier, SelfTuning):
         ----------
         $X
         $labels
+        $groups
+        $sample_weight
         $validation
 
         Returns
         -------
         $fitted
         """
-        rows, _, labels, groups, self.sources_ = self._read_labelled(X, y, groups)
-        training = prepare_rows(self._encode_training(X, rows), self.encoder_.of_feature)
-        plan, head = self._plan(rows, labels, groups, like, progress), self._head(labels)
-        tuned = tune_predictor(training, head, plan, self.n_steps, self.loss, self._limits)
-        self.model_, histories, self.best_score_, self.validation_, (outputs, targets) = tuned
-        self.recall_ = recalls(outputs.argmax(axis=1) == targets, targets, len(self.classes_))
-        self.histories_ = [{"loss": each.loss, **each.parameters} for each in histories]
-        self.n_iter_ = int(histories[0].iteration[-1])
-        self.scale_ = self.encoder_.by_column(training.scaling.spans)
-        self.forms_, self.recipe_ = self.model_.members, self.model_.imputer_config
+        rows, _, labels = labelled = self._read_labelled(X, y, groups)
+        weights, one_unit = (
+            self._weights(sample_weight, labelled.known, len(labels)),
+            shares_one_unit(rows),
+        )
+        by_column = self._suits_columns(rows, one_unit, weights)
+        selection = select(rows, labels, weights, merge=by_column)
+        kept, own = np.unique(labels[selection.positions], return_inverse=True)
+        if len(kept) < 2:
+            raise ValueError("only one class has rows whose sample_weight is not zero")
+        self.classes_ = self.classes_[kept]
+        features, plan = self._prepare(X, rows, selection, labels, (groups, like, progress))
+        head, columns = self._head(own), self.encoder_.of_feature
+        if by_column:
+            table = Table(features, columns, selection.weights, one_unit)
+            tuned = tune_column_predictor(table, head, plan, 2 * self.n_steps)
+        else:
+            training = prepare_rows(features, columns)
+            tuned = tune_predictor(training, head, plan, self.n_steps, self.loss, self._limits)
+        self._keep(tuned)
+        outputs, targets = tuned.held_out
+        self.recall_ = recalls(outputs.argmax(axis=1) == targets, targets, len(kept))
         first = self.forms_[0].settings
-        self.tau_, self.shrinkage_, self.gamma_ = first["tau"], first["shrinkage"], first["gamma"]
-        self.temperature_ = 1 / sum(form.weights[1] for form in self.forms_)
+        self.tau_, self.gamma_ = first["tau"], first["gamma"]
+        self.shrinkage_ = tuned.model.shrinkage if by_column else first["shrinkage"]
+        self.temperature_ = 1.0 if by_column else 1 / sum(form.weights[1] for form in self.forms_)
         return self
+
+    def _suits_columns(self, rows: Typed, one_unit: bool, weights: np.ndarray) -> bool:
+        """Whether to take the column kernel. Only it can weigh rows, and only the other is robust."""
+        weighted, robust = np.ptp(weights[weights > 0]) > 0, self.loss in ("absolute", "huber")
+        if weighted and robust:
+            raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")
+        wide = one_unit or rows.schema.usable.sum() > MOST_COLUMNS
+        return bool(weighted or not (robust or wide or len(self.classes_) > MOST_CLASSES))

@@ -4,7 +4,9 @@ import dataclasses
 from numbers import Integral, Real
 from typing import Any
 
+import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils.validation import _check_sample_weight
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
 NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
@@ -30,3 +32,8 @@ def check_parameters(estimator: Any) -> None:
     allowed = {field.name: field.metadata["allowed"] for field in fields}
     name = type(estimator).__name__
     validate_parameter_constraints(allowed, estimator.get_params(deep=False), name)
+
+
+def check_weights(sample_weight: Any, count: int) -> np.ndarray:
+    """A weight for each of so many rows, none of which is negative."""
+    return _check_sample_weight(sample_weight, np.zeros((count, 1)), ensure_non_negative=True)

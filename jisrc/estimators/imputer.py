@@ -11,7 +11,7 @@ from sklearn.utils import check_consistent_length
 
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.parameters import documented_isrc as documented
-from jisrc.estimators.validating import SelfTuning
+from jisrc.estimators.validating import SelfTuning, Validation
 from jisrc.imputation.search import tune_imputer
 from jisrc.imputation.training import prepare_rows
 from jisrc.kernels.strata import Strata
@@ -92,6 +92,7 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         y : array of shape (n_samples,), default=None
             Labels, which shape the metric in which neighbours are sought if that validates better.
             A target with more than half as many values as rows is ignored.
+        $groups
         $validation
 
         Returns
@@ -100,7 +101,11 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         """
         rows = self._read_training(X)
         features = self._encode_training(X, rows, for_filling=True)
-        plan = self._plan(rows, labels := _class_numbers(rows.values, y), groups, like, progress)
+        labels, validation = (
+            _class_numbers(rows.values, y),
+            Validation(self.cv, groups, like, progress),
+        )
+        plan = self._plan(rows, labels, validation)
         training = prepare_rows(features, self.encoder_.of_feature, for_filling=True)
         model, self.error_, self.n_iter_ = tune_imputer(training, Strata.of(labels), plan)
         self.model_, self.recipe_ = model, model.config

@@ -1,4 +1,4 @@
-"""Read the labels that a classifier is given, some of which may be missing."""
+"""Read the labels or the numbers that an estimator is to predict, some of which may be missing."""
 
 import warnings
 from typing import Any, NamedTuple
@@ -9,19 +9,23 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
+from jisrc.features.fences import fit_fences
 from jisrc.features.schema import Typed
-from jisrc.features.spelling.cells import plural
+from jisrc.features.spelling.cells import counted, number, plural
 from jisrc.features.targets import one_spelling_each
 
 
 class Labelled(NamedTuple):
-    """The training rows that have a label."""
+    """Training rows with their labels."""
 
     rows: Typed
     classes: np.ndarray  # the distinct labels, sorted
-    labels: np.ndarray  # each row's place among them
-    groups: np.ndarray | None
-    positions: np.ndarray  # among the rows that were given
+    labels: np.ndarray  # each row's place among them, or −1 if it has no label
+
+    @property
+    def known(self) -> np.ndarray:
+        """The positions of the rows that have a label."""
+        return np.flatnonzero(self.labels >= 0)
 
 
 def known_labels(y: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
@@ -52,17 +56,37 @@ def known_labels(y: Any, classes: np.ndarray | None = None) -> tuple[np.ndarray,
     return y, known
 
 
-def read_labels(rows: Typed, y: Any, groups: Any) -> Labelled:
-    """Leave out the rows with no label, with a warning, and number the classes."""
+def _known(estimator: Any, rows: Typed, y: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    """`known_labels` for a fit, with a warning if any row has none."""
+    if y is None:
+        name = type(estimator).__name__
+        raise ValueError(f"{name} requires y to be passed, but the target y is None")
     check_consistent_length(rows.values, y := y if hasattr(y, "__len__") else np.asarray(y), groups)
     y, known = known_labels(y)
-    check_classification_targets(y)
-    classes, labels = np.unique(y, return_inverse=True)
-    if len(classes) < 2:
-        raise ValueError(f"y has one class, {classes[0]}; a classifier needs two or more")
     if lacking := len(rows.values) - len(known):
         message = f"Left out for want of a label: {plural(lacking, 'row')} of {len(rows.values):,}."
-        warnings.warn(message, UserWarning, stacklevel=4)
-        rows = rows.take(known)
-    groups = None if groups is None else np.ravel(groups)[known]
-    return Labelled(rows, classes, labels, groups, known)
+        warnings.warn(message, UserWarning, stacklevel=5)
+    return y, known
+
+
+def read_labels(estimator: Any, rows: Typed, y: Any, groups: Any) -> Labelled:
+    """Number the classes."""
+    (y, known), labels = _known(estimator, rows, y, groups), np.full(len(rows.values), -1)
+    check_classification_targets(y)
+    classes, labels[known] = np.unique(y, return_inverse=True)
+    if len(classes) < 2:
+        raise ValueError(f"y has one class, {classes[0]}; a classifier needs two or more")
+    return Labelled(rows, classes, labels)
+
+
+def read_numbers(estimator: Any, rows: Typed, y: Any, groups: Any) -> np.ndarray:
+    """Each row's target, or NaN if it has none or one that is far from all others."""
+    (y, known), targets = _known(estimator, rows, y, groups), np.full(len(rows.values), np.nan)
+    if y.dtype.kind in "mM" or None in map(number, y if y.dtype.kind in "OU" else ()):
+        raise ValueError("y must hold numbers; for classes, use ISRCClassifierCV")
+    targets[known] = y.astype(float)
+    if (far := fit_fences(targets[:, None], False).far(targets[:, None])[:, 0]).any():
+        examples = counted("row", [f"{target:g}" for target in targets[far]])
+        message = f"Left out for a target that is far from all others: {examples}."
+        warnings.warn(message, UserWarning, stacklevel=3)
+    return np.where(far, np.nan, targets)

@@ -23,6 +23,8 @@ from jisrc.features.remarks import Drift, left_out_remarks, training_remarks
 from jisrc.features.schema import Schema, Typed
 from jisrc.imputation.model import Imputer
 from jisrc.kernels.coder import Limits
+from jisrc.lasso.solve import DEFAULT_TOL
+from jisrc.prediction.column_model import ColumnPredictor
 from jisrc.prediction.model import Predictor
 
 # It gets a block's features and its columns' values, and gives arrays with a row for each sample.
@@ -44,10 +46,10 @@ class MaskedEstimator(RowReader):
     _types, _fewest_rows = (np.float64,), 2
     kinds: Any
     missing_values: Any
-    tol: float
-    max_iter: int | None
+    tol: float = DEFAULT_TOL
+    max_iter: int | None = None
     encoder_: Encoder
-    model_: Imputer | Predictor
+    model_: Imputer | Predictor | ColumnPredictor
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -120,8 +122,11 @@ class MaskedEstimator(RowReader):
             warn_of([*left_out_remarks(encoder), *training_remarks(encoder, rows.values)], 3)
         return encoder.encode(rows.values)
 
-    def _in_blocks(self, X: Any, work: Work) -> list[np.ndarray]:
-        """The arrays that `work` gives for all rows. The last is the gap, which may warn."""
+    def _in_blocks(self, X: Any, work: Work, coded: bool = True) -> list[np.ndarray]:
+        """The arrays that `work` gives for all rows. The last is the gap, which may warn.
+
+        Blocks are smaller if the work is `coded`, and so holds a code on each training row.
+        """
         check_is_fitted(self)
         drift, quiet, remarks = Drift(self.encoder_), isinstance(X, Typed), []
         # A memory map is read a block at a time, where reading it whole would copy it.
@@ -135,7 +140,9 @@ class MaskedEstimator(RowReader):
                 drift.add(values)
             return work(self.encoder_.encode(values), values)
 
-        size = max(BLOCK_NUMBERS // max(*self.model_.scaled.shape, len(self.schema_)), 64)
+        count, width = self.model_.scaled.shape
+        count = count if coded or not isinstance(self.model_, ColumnPredictor) else 1024
+        size = max(BLOCK_NUMBERS // max(count, width, len(self.schema_)), 64)
         blocks = stream(on_block, X if lazy else X.values, rows=size)
         *results, gap = map(np.concatenate, zip(*blocks, strict=True))
         warn_of([*remarks, *drift.remarks()])

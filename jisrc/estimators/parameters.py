@@ -50,6 +50,19 @@ documented_isrc = SharedText(
         A weight for each class, by which its probability is multiplied. "balanced" makes all
         classes equally likely beforehand, which finds more rows of a rare one.
     """,
+    sample_weight="""
+    sample_weight : array of shape (n_samples,), default=None
+        How much each row counts. A row with weight 2 is as good as two copies of it.
+    """,
+    importances="""
+    feature_importances_ : array of shape (n_features,)
+        How far the predictions move if a column's values come from other rows, as fractions that
+        add up to 1. For images and spectra they are only a rough guide.
+    """,
+    sources="""
+    sources_ : array of shape (n_atoms,)
+        The positions of the training rows that the model keeps.
+    """,
     schema="""
     schema_ : Schema
         The kind of each column. `schema_.kinds` is a dict of their names.
@@ -71,9 +84,11 @@ documented_isrc = SharedText(
     cv : int or cross-validation splitter, default=5
         The number of stratified folds, or a scikit-learn splitter that makes them.
     """,
-    validation="""
+    groups="""
     groups : array of shape (n_samples,), default=None
         A name for each row, such as its subject. Rows with the same name are held out together.
+    """,
+    validation="""
     like : array or DataFrame of shape (n_examples, n_features), default=None
         Rows whose holes are like those of the rows to come. The validation then uses their masks
         in place of random ones. Only the places of their NaN are read.

@@ -28,6 +28,9 @@ ESTIMATORS = {
         reject_below reject_label tol max_iter
         encoder_ model_ classes_ recipe_ forms_ tau_ shrinkage_ gamma_ temperature_ scale_
         best_score_ validation_ recall_ sources_ histories_ n_iter_""",
+    "ISRCRegressor": """p cv n_steps random_state kinds missing_values
+        encoder_ model_ recipe_ forms_ scale_ best_score_ validation_ sources_ histories_
+        n_iter_""",
     "ISRCImputer": """p cv random_state kinds missing_values tol max_iter
         encoder_ model_ recipe_ error_ scale_ n_iter_""",
     "CUR": """n_components n_rows selection random_state
@@ -66,6 +69,27 @@ RECORDS = {
         """preprocessor scaled head members robustness scale imputer_config fills_in_logs
         fewest_to_rebuild""",
     ),
+    "ColumnPredictor": (
+        "prediction.column_model:ColumnPredictor",
+        "preprocessor scaled mask weights groups columns embedding members calibration head",
+    ),
+    "RidgeFit": ("prediction.column_model:RidgeFit", "coder landmarks local linear constant"),
+    "ColumnKernel": (
+        "kernels.columns.kernel:ColumnKernel",
+        "near additive height noise shared_noise",
+    ),
+    "Ramps": (
+        "kernels.columns.ramps:Ramps",
+        "sources columns kinds origins spans centres scales conditional holed",
+    ),
+    "Conditional": (
+        "kernels.columns.holes:Conditional",
+        "precision root inverse_root variances shrinkage",
+    ),
+    "Components": ("kernels.columns.components:Components", "centre spreads factors noise scales"),
+    "ClassCalibration": ("prediction.calibration:ClassCalibration", "blend coefficients offsets"),
+    "NumberCalibration": ("prediction.calibration:NumberCalibration", "blend doubts sizes"),
+    "NumberHead": ("prediction.number_head:NumberHead", "targets errors"),
     "ClassHead": ("prediction.class_head:ClassHead", "strata rule class_weights"),
     "Member": ("prediction.model:Member", "coder weights outlier_threshold"),
     "Robustness": ("prediction.model:Robustness", "loss delta refits"),

@@ -10,9 +10,9 @@ from sklearn.base import clone
 
 from jisrc.core.arrays import check_count
 from jisrc.core.checkpoint import Checkpoint
+from jisrc.estimators.classifying import MaskedClassifier
 from jisrc.estimators.migration import old_sweep_jobs
 from jisrc.estimators.parameters import documented_isrc as documented
-from jisrc.estimators.predicting import MaskedClassifier
 from jisrc.features.schema import Typed
 from jisrc.prediction.classify import nearest_neighbour
 from jisrc.tuning.sweeps import FRACTIONS
@@ -86,7 +86,9 @@ def sweep(
     (True, 1.0)
     """
     check_count("repeats", repeats)
-    rows, classes, labels, groups, _ = clone(classifier)._read_labelled(X, y, groups)
+    rows, classes, labels = labelled = clone(classifier)._read_labelled(X, y, groups)
+    rows, labels = rows.take(labelled.known), labels[labelled.known]
+    groups = None if groups is None else np.ravel(groups)[labelled.known]
     X, fractions = rows.values, check_fractions(p)
     classifier, folds, saved = _resume(
         classifier, checkpoint, rows, labels, groups, fractions, repeats, seed

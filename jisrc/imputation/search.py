@@ -112,7 +112,8 @@ def coordinate_search(
 
 def tune_imputer(training: TrainingRows, strata: Strata, plan: Plan) -> TunedImputer:
     """Search for the best configuration, and fill the training rows once more with it."""
-    rows, warp, folds = training.warped, training.warp, make_folds(training, strata, plan)
+    rows, warp = training.warped, training.warp
+    folds = make_folds(training, strata, plan.thinned())
     bins = np.concatenate([np.round(5 * fold.samples.mask.mean(axis=1)) for fold in folds])
     weights = error_weights(training, plan)
 

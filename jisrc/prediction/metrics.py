@@ -41,3 +41,9 @@ def area_under_curve(
     if positive.all() or not positive.any():
         return np.nan
     return float(roc_auc_score(positive, scores, sample_weight=weights))
+
+
+def mean_interval(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """The normal 95% interval of a mean, with the variance that the `groups`' totals show."""
+    error = np.linalg.norm(np.bincount(groups, values - values.mean())) / len(values)
+    return values.mean() + Z * np.array([-error, error])

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jisrc.core.arrays import Array
+from jisrc.core.compilation import eagerly
 from jisrc.core.observed import Observed
 from jisrc.features.outliers import hide_far_values, within_reach
 from jisrc.features.preprocessing import Preprocessed, Preprocessor
@@ -16,8 +17,9 @@ from jisrc.imputation.filling import default_config
 from jisrc.imputation.model import Imputer, ImputerConfig
 from jisrc.imputation.training import TrainingRows
 from jisrc.kernels.coder import Atoms, Coded, Coder, Limits
+from jisrc.kernels.kernel import KernelCoder
 from jisrc.kernels.linear import LassoCoder, LinearCoder
-from jisrc.kernels.metric import FEWEST_FOR_OUTLIERS
+from jisrc.kernels.metric import FEWEST_FOR_OUTLIERS, feature_weights, fit_space
 from jisrc.kernels.strata import Strata
 from jisrc.prediction.head import Head
 
@@ -128,8 +130,19 @@ class Predictor(Preprocessed):
             return Imputer.of(scaling.undo(self.scaled), self.imputer_config, warp=warp)
         return Imputer.of(self.rows, self.imputer_config)
 
-    def predict(self, samples: Observed, limits: Limits) -> Prediction:
-        """The prediction for `samples` in the user's units."""
+    @functools.cached_property
+    def importances(self) -> np.ndarray:
+        """How much each feature adds to the distances in the first member's metric."""
+        coder, width = self.members[0].coder, self.scaled.shape[1]
+        weights = np.ones(width)
+        if isinstance(coder, KernelCoder):
+            with eagerly(float):
+                space = self.atoms.derived(fit_space, coder.normalize)
+                weights = np.asarray(feature_weights(space, coder))[:width]
+        return np.sqrt(weights) * self.scaled.std(axis=0)
+
+    def predict(self, samples: Observed, limits: Limits, coded: bool = True) -> Prediction:
+        """The prediction for `samples` in the user's units. It has its codes even if not `coded`."""
         return self._predict(self.preprocessor.apply(samples), limits)
 
     def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:

@@ -47,7 +47,7 @@ LEAST_WEIGHT = 0.2
 class TunedPredictor(NamedTuple):
     """What `tune_predictor` finds."""
 
-    model: Predictor
+    model: Any  # a `Predictor`, or a `column_model.ColumnPredictor`
     histories: list[History]  # one for each coder that was learned, kept or not
     score: float  # the mean over the plan's fractions of what the head's `evaluate` gives first
     validation: dict[str, np.ndarray]  # all that it gives, for each fraction "p"

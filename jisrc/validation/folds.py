@@ -28,6 +28,14 @@ class Plan(NamedTuple):
     progress: Progress
     groups: np.ndarray  # a number for each row, which rows that are not independent share
 
+    def thinned(self) -> "Plan":
+        """With a random `MOST_TRAINING_ROWS` of each split's training rows, if it has more."""
+        kept = (
+            np.sort(self.generator.permutation(train)[:MOST_TRAINING_ROWS])
+            for train, _ in self.splits
+        )
+        return self._replace(splits=list(map(Split, kept, (test for _, test in self.splits))))
+
 
 def plan_search(
     labels: np.ndarray,
@@ -38,7 +46,7 @@ def plan_search(
     progress: Progress | None,
     first_copies: np.ndarray | None = None,
 ) -> Plan:
-    """A plan whose splits have their training rows thinned, if those are many.
+    """The plan for some training rows.
 
     `labels` number the classes from 0. `cv` is the number of folds, or a scikit-learn splitter.
     `first_copies` is what `copies.originals` gives. No split trains on a copy of a held-out row.
@@ -51,10 +59,7 @@ def plan_search(
     else:
         given = check_cv(cv).split(np.zeros((len(labels), 1)), labels, groups)
         pairs = [(_without_copies(train, test, first_copies), test) for train, test in given]
-    splits = [
-        Split(np.sort(generator.permutation(train)[:MOST_TRAINING_ROWS]), np.asarray(test))
-        for train, test in pairs
-    ]
+    splits = [Split(np.asarray(train), np.asarray(test)) for train, test in pairs]
     dependent = first_copies if groups is None else merged_groups(groups, first_copies)
     return Plan(splits, masks, generator, progress or (lambda *_: None), dependent)
 

@@ -1,0 +1,1 @@
+"""The column kernel: ridge codes on the training rows, with a weight learned for each column."""
