@@ -3,7 +3,7 @@
 import functools
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -13,8 +13,8 @@ import numpy as np
 from jax import lax
 
 from jisrc.core.arrays import Array, is_traced
-from jisrc.core.compilation import eagerly
-from jisrc.core.hardware import hardware, usable_cores
+from jisrc.core.compilation import eagerly, small_lapack
+from jisrc.core.hardware import CPU, hardware, usable_cores
 from jisrc.core.settings import default_settings, split_like, unsharded, varying_like
 from jisrc.core.sharding import current_mesh, on_mesh
 
@@ -216,3 +216,9 @@ def absorbing_vmap(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], 
         return results, jax.tree.map(lambda _: True, results)
 
     return wrapped
+
+
+def map_on_host(function: Callable[..., Any], *arguments: Iterable) -> list:
+    """`map` on every core, for NumPy's work on matrices too small for its own threads to share."""
+    with small_lapack(), ThreadPoolExecutor(min(usable_cores(), CPU.threads)) as pool:
+        return list(pool.map(function, *arguments))

@@ -135,9 +135,7 @@ class ISRCRegressor(RegressorMixin, Predicting, Supervised):
         """
         rows = self._read_training(X)
         targets = read_numbers(self, rows, y, groups)
-        weights = self._weights(
-            sample_weight, np.flatnonzero(targets == targets), len(targets)
-        )
+        weights = self._weights(sample_weight, np.flatnonzero(targets == targets), len(targets))
         selection, strata = select(rows, targets, weights, merge=True), np.full(len(targets), -1)
         strata[selection.kept_as >= 0] = quantile_strata(targets[selection.positions])[
             selection.kept_as[selection.kept_as >= 0]

@@ -11,11 +11,11 @@ from scipy.special import log_softmax
 
 # The constants of this module are rules of thumb.
 # The variance of the prior on a class's coefficients.
-PRIOR_VARIANCE = 3.0
+PRIOR_VARIANCE = 1.0
 # The errors' size is measured in so many ranges of the doubt.
 N_RANGES = 6
 # The tied kernel's part in the blend is drawn to the first number, as by so many rows.
-USUAL_BLEND, BLEND_ROWS = 0.3, 150
+USUAL_BLEND, BLEND_ROWS = 0.25, 400
 
 
 class Opinions(NamedTuple):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
 from jisrc.features.preprocessing import Preprocessed
 from jisrc.imputation.filling import default_config
@@ -118,6 +119,7 @@ class ColumnPredictor(Preprocessed):
         n_targets = len(self.members[0].constant)
         return self.calibration.scores(opinions_of(free, tied, features, n_targets))
 
+    @small_lapack()
     def predict(self, samples: Observed, limits: Limits, coded: bool = False) -> Prediction:
         """The prediction for `samples` in the user's units. It has codes only if `coded`."""
         scaled = self.preprocessor.apply(samples)

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jisrc.core.batching import map_on_host
+from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
 from jisrc.features.preprocessing import Preprocessor
 from jisrc.features.scaling import unit_ranges, varies
@@ -33,11 +35,11 @@ from jisrc.validation.lines import Lines
 N_FREE, FREE, TIED = 3, 0.5, 0.01
 # A free kernel has so many landmarks, or the second number in a table of more than the third.
 N_LANDMARKS, N_LANDMARKS_IF_LONG, LONG = 1024, 1536, 8000
-N_TIED_LANDMARKS = 384
+N_TIED_LANDMARKS = 768
 # A table with more features than this is taken as dense rows.
 MOST_FEATURES = 1024
 # In the calibration, the lines with more holes count so much together beside the table's own.
-OTHER_LINES = 0.5
+OTHER_LINES = 0.12
 
 
 class Table(NamedTuple):
@@ -61,6 +63,7 @@ class Fitted(NamedTuple):
     folds: dict[int, Expansion]
 
 
+@small_lapack()
 def tune_column_predictor(
     table: Table, head: ClassHead | NumberHead, plan: Plan, n_steps: int
 ) -> TunedPredictor:
@@ -112,23 +115,22 @@ def tune_column_predictor(
         coefficients[-1] += centre
         return coefficients
 
-    fits = []
-    for at, kernel in enumerate(kernels):
-        folds = {
-            fold: left_out[fold] for fold in range(len(left_out)) if at in (owners[fold], N_FREE)
-        }
-        count = N_LANDMARKS if len(targets) <= LONG else N_LANDMARKS_IF_LONG
-        landmarks = np.sort(
-            plan.generator.permutation(len(targets))[: N_TIED_LANDMARKS if at == N_FREE else count]
-        )
+    def fit(at: int, landmarks: np.ndarray) -> Fitted:
+        folds = {fold: own for fold, own in enumerate(left_out) if at in (owners[fold], N_FREE)}
         labels = targets if at == N_FREE and isinstance(head, ClassHead) else None
-        fits.append(_fit(kernel, examples, landmarks, folds, in_own_units, labels))
-        plan.progress(n_steps + 2 * at + 2, total)
+        return _fit(kernels[at], examples, np.sort(landmarks), folds, in_own_units, labels)
+
+    counts = [N_LANDMARKS if len(targets) <= LONG else N_LANDMARKS_IF_LONG] * N_FREE
+    landmarks = [
+        plan.generator.permutation(len(targets))[:count] for count in (*counts, N_TIED_LANDMARKS)
+    ]
+    fits = map_on_host(fit, range(len(jobs)), landmarks)
+    plan.progress(total - 2, total)
 
     parts = [
         opinions_of(
-            [fits[owners[fold]].folds[fold]],
-            fits[-1].folds[fold],
+            [fits[owners[fold]].folds[fold].on_device()],
+            fits[-1].folds[fold].on_device(),
             embedding.embed(samples),
             targets.shape[1],
         )
@@ -196,12 +198,12 @@ def _fit(
         variance = labels.var(axis=0).mean()
         slope = np.clip(variance * float(kernel.noise), 0.04, 0.25)
         odds = basis.logistic(
-            examples, labels, [*folds.values()], systems[0], (0.7 * variance) ** 0.5 / slope
+            examples, labels, [*folds.values()], systems[0], (0.35 * variance) ** 0.5 / slope
         )
         solutions = list(map(np.hstack, zip(solutions, odds, strict=True)))
     whole, *others = map(basis.expansion, solutions)
     fit = RidgeFit(kernel, landmarks, *map(np.asarray, whole[2:]))
-    return Fitted(fit, {fold: own.on_device() for fold, own in zip(folds, others, strict=True)})
+    return Fitted(fit, dict(zip(folds, others, strict=True)))
 
 
 def _calibrate(

@@ -10,6 +10,7 @@ import functools
 
 import numpy as np
 
+from jisrc.core.batching import map_on_host
 from jisrc.core.observed import Observed
 from jisrc.kernels.columns.features import Features, Hierarchy, width_for
 from jisrc.kernels.columns.holes import Conditional, fit_conditional
@@ -20,7 +21,7 @@ MOST_RAMPS, RAMPS_IN_ALL = 16, 320
 # The linear feature turns into a log at so many standard deviations. All three are rules of thumb.
 TEMPER = 10
 # Rows are embedded in blocks of so many, whose arrays stay in the cache.
-BLOCK_ROWS = 1024
+BLOCK_ROWS = 256
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,7 +57,8 @@ class Ramps:
     def embed(self, samples: Observed) -> Features:
         count, known = len(samples.mask), len(self.sources)
         means, variances = np.zeros((2, count, width_for(known + len(self.holed))), np.float32)
-        for start in range(0, count, BLOCK_ROWS):
+
+        def embed_block(start: int) -> None:
             block = samples.take(rows := slice(start, start + BLOCK_ROWS))
             holes = ~np.asarray(block.mask)[:, self.sources]
             raw = _shaped(block, self.sources, self.kinds, self.origins, self.spans)
@@ -65,6 +67,8 @@ class Ramps:
             )
             means[rows, known : known + len(self.holed)] = holes[:, self.holed]
             variances[rows, :known] = holes * self.conditional.variances
+
+        map_on_host(embed_block, range(0, count, BLOCK_ROWS))
         return Features(means, variances)
 
 

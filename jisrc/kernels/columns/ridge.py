@@ -19,7 +19,7 @@ from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 from jisrc.lowrank.sketching.nystroem import Landmarks
 
 # These fractions of the diagonals cover the rounding of float32 in the two Gram matrices.
-LANDMARK_JITTER, JITTER = 3e-4, 2e-6
+LANDMARK_JITTER, JITTER = 3e-4, 2e-5
 BLOCK_ROWS = 4096
 # A logistic fit takes so many steps, on at most so many rows. Both are rules of thumb.
 LOGISTIC_STEPS, LOGISTIC_ROWS = 30, 16384
@@ -32,13 +32,13 @@ class System(NamedTuple):
     cross: np.ndarray
 
     def factor(self) -> np.ndarray:
-        """The lower Cholesky factor of I + `gram`. Only the lower triangle of that is read."""
-        matrix = self.gram.astype(float, order="F")
-        np.fill_diagonal(matrix, 1 + np.diag(matrix) * (1 + JITTER * 10))
-        return linalg.cholesky(matrix, lower=True, overwrite_a=True, check_finite=False)
+        """The lower Cholesky factor of I + `gram`."""
+        matrix = self.gram.astype(float)
+        np.fill_diagonal(matrix, 1 + np.diag(matrix) * (1 + JITTER))
+        return np.linalg.cholesky(matrix)
 
     def solve(self) -> np.ndarray:
-        return linalg.cho_solve((self.factor(), True), self.cross, check_finite=False)
+        return linalg.cho_solve((self.factor().T, False), self.cross, check_finite=False)
 
 
 class Basis:
@@ -51,7 +51,7 @@ class Basis:
         self.kernel, self.real = kernel, np.flatnonzero(kernel.additive)
         gram = np.asarray(kernel.local(landmarks, landmarks), float)
         np.fill_diagonal(gram, np.diag(gram) + LANDMARK_JITTER * kernel.height)
-        factor = linalg.cholesky(gram, lower=True, check_finite=False).astype(np.float32)
+        factor = np.linalg.cholesky(gram).astype(np.float32)
         mapping = linalg.lapack.strtri(factor, lower=True)[0].T
         self.landmarks = Landmarks(positions, np.hstack(landmarks), mapping)
 
