@@ -42,6 +42,9 @@ DayFirst = Annotated[
     bool | None,
     option("How to read 01/02/2024, if the cells leave it open.", "--day-first/--month-first"),
 ]
+Task = Annotated[
+    Literal["classes", "numbers"] | None, option("What the labels are, if they leave it open.")
+]
 Masks = Annotated[Path | None, option("A folder laid out like the images; black is missing.")]
 Size = Annotated[str | None, option("Bring the images to this width and height, such as 64x48.")]
 Tau = Annotated[float | None, option("Skip tuning, and use the paper's model with this tau.")]
@@ -80,6 +83,7 @@ def fit(
     identifier: Identifier = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
+    task: Task = None,
     groups: Groups = None,
     sheet: Sheet = None,
     header: Header = None,
@@ -96,7 +100,7 @@ def fit(
     ] = False,
     seed: Seed = 0,
 ) -> None:
-    """Learn from a table, or from a folder of images for each class."""
+    """Learn classes or a number from a table, or classes from a folder of images for each."""
     with session([train, masks], [out]) as current:
         from jisrc.cli.fit import Input, Settings, run_fit
 
@@ -119,7 +123,7 @@ def predict(
     day_first: DayFirst = None,
     masks: Masks = None,
 ) -> None:
-    """Give each row or image a label and a confidence."""
+    """Give each row or image a label and a confidence, or a number and an interval."""
     with session([model, test, masks], [out, report]) as current:
         from jisrc.cli.predict import Input, run_predict
 
@@ -192,6 +196,7 @@ def sweep(
     identifier: Identifier = None,
     ignore: Ignore = None,
     kinds: Kinds = None,
+    task: Task = None,
     groups: Groups = None,
     sheet: Sheet = None,
     header: Header = None,

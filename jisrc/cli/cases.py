@@ -1,12 +1,12 @@
 """The least certain samples, as the report shows them beside the rows that explain them."""
 
 import heapq
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from jisrc.estimators import Explanation
+from jisrc.cli.tally import Verdicts
 from jisrc.features.schema import Typed
 from jisrc.features.spelling.cells import text
 from jisrc.files.images.picture import RGB
@@ -19,9 +19,10 @@ N_UNCERTAIN, MOST_COLUMNS = 20, 40
 
 
 class Kept(NamedTuple):
+    doubt: float
     case: Case
     values: np.ndarray
-    atoms: list[int]  # the position in the model of each of the case's neighbours
+    atoms: Sequence[int] = ()  # the position in the model of each of the case's neighbours
 
 
 class Uncertain:
@@ -29,40 +30,39 @@ class Uncertain:
 
     def __init__(self, model: Any, layout: Layout) -> None:
         self.model, self.layout, self.kept = model, layout, list[Kept]()
-        self.atom_of = {row: atom for atom, row in enumerate(model.sources_.tolist())}
 
-    def add(self, batch: Batch, truths: list[str], found: Explanation) -> None:
-        confidence, targets = found.probabilities.max(axis=1), self.model.model_.head.targets
-        for at in np.argsort(confidence, kind="stable")[:N_UNCERTAIN]:
-            atoms = [self.atom_of[row] for row in found.rows[at].tolist() if row >= 0]
-            near = [
-                Neighbour(self.layout.rows[atom], text(self.model.classes_[targets[atom]]), weight)
-                for atom, weight in zip(atoms, found.weights[at], strict=False)
-            ]
-            observed = 1 - batch.holes[at] / batch.sizes[at]
+    def add(self, batch: Batch, verdicts: Verdicts) -> None:
+        for at in np.argsort(-verdicts.doubts, kind="stable")[:N_UNCERTAIN].tolist():
             case = Case(
-                batch.identifiers[at],
-                text(found.labels[at]),
-                truths[at],
-                confidence[at],
-                observed,
-                near,
+                batch.identifiers[at], *verdicts.describe(at), 1 - batch.holes[at] / batch.sizes[at]
             )
-            self.kept.append(Kept(case, batch.values[at].copy(), atoms))
-        self.kept = heapq.nsmallest(N_UNCERTAIN, self.kept, lambda kept: kept.case.confidence)
+            self.kept.append(Kept(verdicts.doubts[at], case, batch.values[at].copy()))
+        self.kept = heapq.nlargest(N_UNCERTAIN, self.kept, lambda kept: kept.doubt)
 
     def cases(self) -> list[Case]:
+        """Only these few are explained, as that takes far longer than to predict."""
+        model, layout = self.model, self.layout
+        samples = Typed(model.schema_, np.stack([kept.values for kept in self.kept]))
+        found, targets = model.explain(samples), model.model_.head.targets
+        atom_of = {row: atom for atom, row in enumerate(model.sources_.tolist())}
+        targets = model.classes_[targets] if hasattr(model, "classes_") else targets
+        for at, kept in enumerate(self.kept):
+            atoms = [atom_of[row] for row in found.rows[at].tolist() if row >= 0]
+            pairs = zip(atoms, found.weights[at], strict=False)
+            near = [
+                Neighbour(layout.rows[atom], text(targets[atom]), weight) for atom, weight in pairs
+            ]
+            self.kept[at] = kept._replace(case=kept.case._replace(neighbours=near), atoms=atoms)
         return (
-            self.pictured(self.layout.image)
-            if self.layout.image
-            else list(map(self.tabulated, self.kept))
+            self.pictured(layout.image, samples)
+            if layout.image
+            else [*map(self.tabulated, self.kept)]
         )
 
-    def pictured(self, shape: list[int]) -> list[Case]:
+    def pictured(self, shape: list[int], samples: Typed) -> list[Case]:
         rows, cases = self.model.model_.rows, []
-        samples = Typed(self.model.schema_, np.stack([kept.values for kept in self.kept]))
         show = viewer(shape, rows)
-        for (case, values, atoms), filled in zip(
+        for (_, case, values, atoms), filled in zip(
             self.kept, self.model.complete(samples), strict=True
         ):
             near = [
@@ -74,7 +74,7 @@ class Uncertain:
 
     def tabulated(self, kept: Kept) -> Case:
         """With the values of the sample and its neighbours. In a wide table, some that it has."""
-        (case, values, atoms), encoder = kept, self.model.encoder_
+        (_, case, values, atoms), encoder = kept, self.model.encoder_
         places = np.flatnonzero(encoder.used)
         places = np.sort(places[np.argsort(np.isnan(values[places]), kind="stable")[:MOST_COLUMNS]])
         rows = encoder.fill(

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jisrc.cli.inputs import Input, choose_classifier
+from jisrc.cli.inputs import Input, choose_model, targets_of
 from jisrc.cli.session import Session
-from jisrc.cli.summaries import recall_sentence, validation_table
+from jisrc.cli.summaries import error_table, importance_sentence, recall_sentence, validation_table
 from jisrc.core.arrays import check_positive
-from jisrc.estimators import ISRCImputer, save
+from jisrc.estimators import ISRCImputer, ISRCRegressor, save
 from jisrc.files.training import TrainingTable
 
 # In fewer dimensions, the atoms of any class can rebuild a sample.
@@ -34,22 +34,24 @@ def run_fit(train: Input, out: Path, settings: Settings, session: Session) -> No
         check_positive("--tau", tau)
     if out.is_dir():
         raise ValueError(f"{out} is a folder; --out names the model's file")
-    source, batch = train.read_training(session)
+    source, batch = train.for_classes(bool(tau or loss or balanced)).read_training(session)
     if not source.labelled and (tau or loss or balanced):
         remedy = "put each class's images in a folder of its own"
         remedy = remedy if source.layout.image else "name the labels' column with --label"
         raise ValueError(f"--tau, --loss and --balanced are for a classifier; {remedy}")
-    model: Any = ISRCImputer(random_state=seed)
-    labels = np.array(batch.labels, object) if source.labelled else None
-    if source.labelled:
-        model = choose_classifier(source, tau, loss, seed)
-        model.set_params(class_weight="balanced" if balanced else None)
-    options = {
+    model = (
+        choose_model(source, tau, loss, seed) if source.labelled else ISRCImputer(random_state=seed)
+    )
+    labels = targets_of(source, batch) if source.labelled else None
+    if balanced:
+        model.set_params(class_weight="balanced")
+    options: dict[str, Any] = {
         "groups": batch.groups if train.choices.groups else None,
         "progress": session.advance,
     }
     session.begin("Fitting")
     model.fit(source.typed(batch.values), labels, **({} if tau else options))
+    batch = batch.take(model.sources_) if source.labelled else batch
     layout = dataclasses.replace(source.layout, rows=batch.identifiers)
     if isinstance(source, TrainingTable):
         model.set_params(**source.parameters())
@@ -69,12 +71,16 @@ def run_fit(train: Input, out: Path, settings: Settings, session: Session) -> No
         )
     elif not tau:
         tell_validation(model, session)
+        if source.layout.features[1:]:
+            session.tell(importance_sentence(source.layout.features, model.feature_importances_))
     session.tell(f"Wrote {out}")
 
 
 def tell_validation(model: Any, session: Session) -> None:
     validation = model.validation_
     session.tell("Validation on held-out rows, with their own holes and with more:")
+    if isinstance(model, ISRCRegressor):
+        return session.console.print(error_table(validation))
     session.console.print(validation_table(validation))
     session.tell(recall_sentence(model.classes_.tolist(), model.recall_, model.model_.strata.sizes))
     if not model.class_weight and validation["Balanced"][-1] < validation["ISRC"][-1] - UNBALANCED:

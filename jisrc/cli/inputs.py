@@ -9,8 +9,9 @@ import numpy as np
 
 from jisrc.cli.session import Session
 from jisrc.cli.summaries import describe_columns
-from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load
+from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, ISRCRegressor, load
 from jisrc.features.spelling.cells import plural
+from jisrc.features.spelling.numbers import looks_numeric
 from jisrc.files.columns import Choices
 from jisrc.files.folders import FolderSource
 from jisrc.files.source import Batch, Fitted, Layout, Source
@@ -47,6 +48,12 @@ class Input(NamedTuple):
         )
         return cls(path, choices, options.get("masks"), options.get("size"))
 
+    def for_classes(self, asked: bool) -> "Input":
+        """An option that only a classifier has settles the task, if it was `asked` for."""
+        if asked and self.choices.task == "numbers":
+            raise ValueError("--tau, --loss and --balanced are for classes, and not for numbers")
+        return self._replace(choices=self.choices._replace(task="classes")) if asked else self
+
     def open(self, fitted: Fitted | None, session: Session) -> Source:
         images = bool(fitted.layout.image) if fitted else self.path.is_dir()
         if self.path.is_dir() and not images:
@@ -57,6 +64,8 @@ class Input(NamedTuple):
         ).items():
             if value not in (None, ()):
                 raise ValueError(f"{option} does not apply to {'images' if images else 'a table'}")
+        if images and self.choices.task == "numbers":
+            raise ValueError("--task numbers does not apply to images, whose folders are classes")
         if images:
             layout = fitted.layout if fitted else None
             return FolderSource(self.path, layout, read_size(self.size), self.masks, session.tell)
@@ -86,11 +95,24 @@ class Input(NamedTuple):
             raise ValueError(f"{self.path} has {found}; two or more classes are needed")
         if (missing := batch.holes.sum() / batch.sizes.sum()) == 1:
             raise ValueError(f"{self.path} has no values to learn from")
-        if source.labelled and len(names) > MOST_CLASSES:
+        if source.labelled and not source.numeric and len(names) > MOST_CLASSES:
             raise ValueError(
                 f"{self.path} has {len(names):,} classes, over the limit of {MOST_CLASSES:,}"
             )
-        classes = f", {len(names)} classes" if source.labelled else ""
+        classes = f", {len(names)} classes" if source.labelled and not source.numeric else ""
+        if source.numeric and not self.choices.task:
+            session.tell(
+                "The label is taken for a number to predict; --task classes says otherwise."
+            )
+        elif (
+            len(names) > 2
+            and not self.choices.task
+            and not self.path.is_dir()
+            and all(map(looks_numeric, names))
+        ):
+            session.tell(
+                "The labels are taken for classes; --task numbers predicts a number instead."
+            )
         session.tell(
             f"{count:,} samples, {plural(features, 'feature')}{classes}; "
             f"{missing:.1%} of the values are missing."
@@ -106,25 +128,34 @@ def read_size(size: str | None) -> tuple[int, int] | None:
     return int(match[1]), int(match[2] or match[1])
 
 
-def choose_classifier(source: Source, tau: float | None, loss: str | None, seed: int) -> Any:
+def choose_model(source: Source, tau: float | None, loss: str | None, seed: int) -> Any:
     """Given τ, the paper's model, with a table's columns scaled, as their units may differ."""
+    if source.numeric:
+        return ISRCRegressor(random_state=seed)
     if tau is None:
         return ISRCClassifierCV(loss=loss or "auto", random_state=seed)
     return ISRCClassifier(tau, loss=loss or "squared", scale=not source.layout.image)
 
 
+def targets_of(source: Source, batch: Batch) -> np.ndarray:
+    """The labels of a training batch as an estimator takes them."""
+    return np.array(batch.labels, float if source.numeric else object)
+
+
 def load_model(path: Path) -> tuple[Any, Fitted]:
     model, layout = _model_and_layout(path)
-    return model, Fitted(layout, model.schema_, model.missing_values)
+    return model, Fitted(
+        layout, model.schema_, model.missing_values, isinstance(model, ISRCRegressor)
+    )
 
 
 def _model_and_layout(path: Path) -> tuple[Any, Layout]:
     """A model that the library saved has no layout, so its features' names or order stand in."""
     model = load(path)
-    if not isinstance(model, ISRCClassifier | ISRCClassifierCV | ISRCImputer):
+    if not isinstance(model, ISRCClassifier | ISRCClassifierCV | ISRCRegressor | ISRCImputer):
         raise ValueError(
             f"{path} holds a model of the kind {type(model).__name__}, but the commands take an "
-            "ISRC classifier or imputer. Open it in Python with jisrc.estimators.load"
+            "ISRC classifier, regressor or imputer. Open it in Python with jisrc.estimators.load"
         )
     if hasattr(model, "layout_"):
         try:

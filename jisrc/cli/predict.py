@@ -2,22 +2,20 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from jisrc.cli.cases import Uncertain
 from jisrc.cli.inputs import Input, load_model
 from jisrc.cli.session import Session, standard_output
-from jisrc.cli.tally import Tally
+from jisrc.cli.tally import ClassTally, NumberTally
 from jisrc.core.atomic import replacing
 from jisrc.features.remarks import Drift
-from jisrc.features.spelling.cells import key, text
+from jisrc.features.spelling.cells import key
 from jisrc.files.results import check_format, write_delimited, write_results
 from jisrc.files.tables import NewTable
-from jisrc.report.page import report_page
-
-# Images have no last column.
-COLUMNS = ["label", "confidence", "observed", "ignored"]
+from jisrc.report.page import importances, report_page
 
 
 def run_predict(
@@ -26,39 +24,37 @@ def run_predict(
     if out:
         check_format(out)
     model, fitted = load_model(model_path)
-    if not hasattr(model, "classes_"):
+    if not hasattr(model, "predict"):
         raise ValueError(f"{model_path} was fitted with no labels, so it can only complete")
-    session.begin("Classifying")
+    session.begin("Predicting")
     source, names = test.open(fitted, session), np.array(fitted.layout.features)
     if isinstance(source, NewTable):
         source.table.keeps_last_blanks = True
-    tally, uncertain, drift = (
-        Tally(model.classes_),
-        Uncertain(model, fitted.layout),
-        Drift(model.encoder_),
+    tally: Any = (
+        NumberTally(model.model_.head.targets.mean())
+        if fitted.numeric
+        else ClassTally(model.classes_)
     )
+    uncertain, drift = Uncertain(model, fitted.layout), Drift(model.encoder_)
 
     def rows() -> Iterator[tuple]:
         for batch in source.batches():
-            found = model.explain(source.typed(batch.values))
-            ignored = model.encoder_.ignored(batch.values)
-            if len(names):
-                batch = batch._replace(holes=batch.holes + ignored.sum(axis=1))
-            uncertain.add(batch, tally.add(batch.labels, found), found)
-            numbers = found.probabilities.max(axis=1), 1 - batch.holes / batch.sizes
-            columns = [
-                batch.identifiers,
-                map(text, found.labels),
-                *(own.round(4).tolist() for own in numbers),
-            ]
+            verdicts, last = (
+                tally.add(batch.labels, model.explain(source.typed(batch.values), 0)),
+                [],
+            )
             if len(names):
                 drift.add(batch.values)
-                columns.append(["; ".join(names[own]) for own in ignored])
-            yield from zip(*columns, strict=True)
+                ignored = model.encoder_.ignored(batch.values)
+                batch = batch._replace(holes=batch.holes + ignored.sum(axis=1))
+                last = [["; ".join(names[own]) for own in ignored]]
+            uncertain.add(batch, verdicts)
+            observed = (1 - batch.holes / batch.sizes).round(4).tolist()
+            yield from zip(batch.identifiers, *verdicts.columns, observed, *last, strict=True)
             session.advance(batch.done)
 
-    identifier = "id" if key(source.identifier) in COLUMNS else source.identifier
-    header = [identifier, *COLUMNS[: None if len(names) else -1]]
+    headings = [*tally.headings, "observed", *["ignored"] * bool(len(names))]
+    header = ["id" if key(source.identifier) in headings else source.identifier, *headings]
     if out:
         write_results(out, header, rows())
     else:
@@ -74,9 +70,11 @@ def run_predict(
         if len(names) and fitted.layout.holes is None:
             summary.append("The training rows are shown with their holes filled.")
         title = f"Predictions for {test.path.resolve().name}"
+        overview = tally.overview()
+        if len(names) > 1 and hasattr(model, "feature_importances_"):
+            overview += importances(names.tolist(), model.feature_importances_)
+        page = report_page(title, summary, overview, uncertain.cases())
         with replacing(report) as file:
-            file.write(
-                report_page(title, summary, tally.pairs, uncertain.cases()).encode(errors="replace")
-            )
+            file.write(page.encode(errors="replace"))
     for path in filter(None, (out, report)):
         session.tell(f"Wrote {path}")

@@ -65,7 +65,7 @@ def validation_table(validation: Mapping[str, np.ndarray]) -> Table:
     headings = "Known cells", "Accuracy", "95% interval", *scores
     table = Table(*(heading.replace(" ", "\n") for heading in headings), box=None)
     for line in pd.DataFrame(validation).to_dict("records")[::-1]:
-        kept = "as they are" if line["p"] == 1 else f"{line['p']:.0%} kept"
+        kept = kept_cells(line["p"])
         interval = f"{100 * line['low']:.1f}-{line['high']:.1%}"
         figures = (f"{line[name]:.3f}" if name == "AUC" else f"{line[name]:.1%}" for name in scores)
         table.add_row(kept, f"{line['ISRC']:.1%}", interval, *figures)
@@ -79,3 +79,31 @@ def recall_sentence(names: Sequence[str], recalls: np.ndarray, sizes: np.ndarray
     shown = judged if len(judged) <= MOST_CLASSES else worst
     parts = (f"{names[at]!r} {recalls[at]:.0%} of {sizes[at]:,}" for at in shown)
     return f"{'Recall by class' if shown is judged else 'Lowest recalls'}: {', '.join(parts)}."
+
+
+def error_table(validation: Mapping[str, np.ndarray]) -> Table:
+    """From a regressor's `validation_`. The baselines' figures are root mean square errors too."""
+    headings = "Known\ncells", "RMSE", "95%\ninterval", "R²", "MAE", "Nearest\nneighbour", "Mean"
+    table = Table(*headings, box=None)
+    for line in pd.DataFrame(validation).to_dict("records")[::-1]:
+        own, low, high, *rest = (
+            figure(line[name])
+            for name in ("ISRC", "low", "high", "MAE", "Nearest neighbour", "Mean")
+        )
+        table.add_row(kept_cells(line["p"]), own, f"{low}-{high}", f"{line['R2']:.3f}", *rest)
+    return table
+
+
+def kept_cells(fraction: float) -> str:
+    return "as they are" if fraction == 1 else f"{fraction:.0%} kept"
+
+
+def figure(value: float) -> str:
+    """A number to four digits, with no exponent if it is of everyday size."""
+    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+
+
+def importance_sentence(names: Sequence[str], importances: np.ndarray) -> str:
+    """The columns that matter most."""
+    order = np.argsort(-importances, kind="stable")[:MOST_CLASSES]
+    return f"Importance: {', '.join(f'{names[at]!r} {percent(importances[at])}' for at in order)}."

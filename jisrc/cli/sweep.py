@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from jisrc.cli.inputs import Input, choose_classifier
+from jisrc.cli.inputs import Input, choose_model, targets_of
 from jisrc.cli.session import Session
 from jisrc.cli.summaries import accuracy_table
 from jisrc.core.atomic import replacing
@@ -23,14 +21,14 @@ def run_sweep(
 ) -> None:
     if out.is_file():
         raise ValueError(f"{out} is a file; --out names a folder")
-    source, batch = data.read_training(session)
+    source, batch = data.for_classes(bool(tau)).read_training(session)
     if not source.labelled:
         raise ValueError(
             "a sweep needs labels: a column named with --label, or a folder for each class"
         )
     session.begin("Sweeping")
-    classifier = choose_classifier(source, tau, None, seed)
-    labels, groups = np.array(batch.labels, object), batch.groups if data.choices.groups else None
+    classifier = choose_model(source, tau, None, seed)
+    labels, groups = targets_of(source, batch), batch.groups if data.choices.groups else None
     options: dict[str, Any] = {"progress": session.advance, "checkpoint": out / UNFINISHED}
     table = sweep(
         classifier,
@@ -46,7 +44,8 @@ def run_sweep(
         accuracy_curves(table, data.path.resolve().name).savefig(file, format="png", dpi=110)
     (out / UNFINISHED).unlink()
 
-    means = table.pivot_table("accuracy", "p", "method")
+    means = table.pivot_table(table.columns[-1], "p", "method")
+    session.tell("R², by the fraction observed:" if source.numeric else "Accuracy:")
     session.console.print(accuracy_table(means))
     enough = (means["ISRC"][::-1].cummin() >= means["ISRC"].iloc[-1] - TOLERATED)[::-1].idxmax()
     session.tell(

@@ -166,7 +166,7 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         return self
 
     def _suits_columns(self, rows: Typed, one_unit: bool, weights: np.ndarray) -> bool:
-        """Whether to take the column kernel. Only it can weigh rows, and only the other is robust."""
+        """Whether to take the column kernel. Only it weighs rows; only the other is robust."""
         weighted, robust = np.ptp(weights[weights > 0]) > 0, self.loss in ("absolute", "huber")
         if weighted and robust:
             raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")

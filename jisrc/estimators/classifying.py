@@ -136,7 +136,7 @@ class MaskedClassifier(ClassifierMixin, Predicting):
         ----------
         $X
         count : int, default=3
-            How many training rows to name for each row.
+            How many training rows to name for each row. With 0 it is as quick as `predict`.
 
         Returns
         -------

@@ -39,28 +39,22 @@ class Predicting(MaskedEstimator):
 
     def _outputs(self, X: Any, fallback: str) -> np.ndarray:
         """The head's outputs, with a warning that rows with no usable entry get the `fallback`."""
-        outputs, empty = self._predicted(X)
+        outputs, _, _, empty = self._explained(X, 0)
         if empty.any() and not isinstance(X, Typed):
             rows = np.array2string(np.flatnonzero(empty), separator=", ", threshold=10)
             message = f"Rows {rows} have no usable entry, so they get {fallback}."
             warnings.warn(message, UserWarning, stacklevel=4)
         return outputs
 
-    def _predicted(self, X: Any) -> list[np.ndarray]:
-        """The head's outputs, and whether each row has no usable entry."""
-
-        def work(samples: Observed, _: np.ndarray) -> tuple:
-            outputs, _, gap, trusted = self.model_.predict(samples, self._limits, coded=False)
-            return outputs, ~trusted.any(axis=1), gap
-
-        return self._in_blocks(X, work, coded=False)
-
     def _explained(self, X: Any, count: int) -> list[np.ndarray]:
         """The outputs, the rows with the largest codes, those codes, and which rows are empty."""
-        check_count("count", count)
+        if count != 0:
+            check_count("count", count)
 
         def work(samples: Observed, _: np.ndarray) -> tuple:
-            outputs, codes, gap, trusted = self.model_.predict(samples, self._limits, coded=True)
+            outputs, codes, gap, trusted = self.model_.predict(samples, self._limits, count > 0)
+            if not count:
+                return outputs, codes[:, :0].astype(int), codes[:, :0], ~trusted.any(axis=1), gap
             codes = np.pad(codes, [(0, 0), (0, count)])
             rows = np.argpartition(-codes, count - 1, axis=1)[:, :count]
             order = np.lexsort((rows, -np.take_along_axis(codes, rows, axis=1)))
@@ -69,4 +63,4 @@ class Predicting(MaskedEstimator):
             rows = np.where(weights > 0, self.sources_.take(rows, mode="clip"), -1)
             return outputs, rows, weights, ~trusted.any(axis=1), gap
 
-        return self._in_blocks(X, work)
+        return self._in_blocks(X, work, coded=count > 0)

@@ -88,7 +88,10 @@ RECORDS = {
     ),
     "Components": ("kernels.columns.components:Components", "centre spreads factors noise scales"),
     "ClassCalibration": ("prediction.calibration:ClassCalibration", "blend coefficients offsets"),
-    "NumberCalibration": ("prediction.calibration:NumberCalibration", "blend doubts sizes"),
+    "NumberCalibration": (
+        "prediction.calibration:NumberCalibration",
+        "blend doubts sizes levels factors",
+    ),
     "NumberHead": ("prediction.number_head:NumberHead", "targets errors"),
     "ClassHead": ("prediction.class_head:ClassHead", "strata rule class_weights"),
     "Member": ("prediction.model:Member", "coder weights outlier_threshold"),

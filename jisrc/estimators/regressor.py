@@ -24,6 +24,8 @@ class Estimate(NamedTuple):
     ----------
     predictions : array of shape (n_samples,)
         What `predict` gives.
+    low, high : arrays of shape (n_samples,)
+        What `interval` gives.
     rows : array of shape (n_samples, count)
         The positions of the training rows with the largest positive codes, largest first. If too
         few codes are positive, the rest is −1.
@@ -34,6 +36,8 @@ class Estimate(NamedTuple):
     """
 
     predictions: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
     rows: np.ndarray
     weights: np.ndarray
     empty: np.ndarray
@@ -136,10 +140,8 @@ class ISRCRegressor(RegressorMixin, Predicting, Supervised):
         rows = self._read_training(X)
         targets = read_numbers(self, rows, y, groups)
         weights = self._weights(sample_weight, np.flatnonzero(targets == targets), len(targets))
-        selection, strata = select(rows, targets, weights, merge=True), np.full(len(targets), -1)
-        strata[selection.kept_as >= 0] = quantile_strata(targets[selection.positions])[
-            selection.kept_as[selection.kept_as >= 0]
-        ]
+        selection = select(rows, targets, weights, merge=True)
+        strata = np.r_[quantile_strata(targets[selection.positions]), -1][selection.kept_as]
         features, plan = self._prepare(X, rows, selection, strata, (groups, like, progress))
         table = Table(features, self.encoder_.of_feature, selection.weights, shares_one_unit(rows))
         head = NumberHead(targets[selection.positions], np.zeros(0))
@@ -179,26 +181,30 @@ class ISRCRegressor(RegressorMixin, Predicting, Supervised):
         low, high : arrays of shape (n_samples,)
             The ends of the ranges.
         """
-        if not 0 < coverage < 1:
-            raise ValueError(f"coverage must lie between 0 and 1, got {coverage}")
-        outputs = self._outputs(X, "the mean target")
-        head: Any = self.model_.head
-        return head.interval(outputs, coverage)
+        return self._interval(self._outputs(X, "the mean target"), coverage)
 
     @documented
-    def explain(self, X: Any, count: int = 3) -> Estimate:
+    def explain(self, X: Any, count: int = 3, coverage: float = 0.9) -> Estimate:
         """Predict, and name the training rows that weigh most in each prediction.
 
         Parameters
         ----------
         $X
         count : int, default=3
-            How many training rows to name for each row.
+            How many training rows to name for each row. With 0 it is as quick as `predict`.
+        coverage : float, default=0.9
+            The probability of the intervals.
 
         Returns
         -------
         Estimate
-            The predictions, with the positions and codes of those training rows.
+            The predictions and intervals, with the positions and codes of those training rows.
         """
         outputs, *rest = self._explained(X, count)
-        return Estimate(outputs[:, 0], *rest)
+        return Estimate(outputs[:, 0], *self._interval(outputs, coverage), *rest)
+
+    def _interval(self, outputs: np.ndarray, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        if not 0 < coverage < 1:
+            raise ValueError(f"coverage must lie between 0 and 1, got {coverage}")
+        head: Any = self.model_.head
+        return head.interval(outputs, coverage)

@@ -33,6 +33,7 @@ class Choices(NamedTuple):
     encoding: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
+    task: str | None = None  # "classes" or "numbers", or None if the labels are to show it
 
 
 class Roles(NamedTuple):

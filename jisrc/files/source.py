@@ -51,6 +51,7 @@ class Fitted(NamedTuple):
     layout: Layout
     schema: Schema
     missing: Any = None  # its parameter `missing_values`
+    numeric: bool = False  # whether it predicts a number
 
 
 class Batch(NamedTuple):
@@ -90,6 +91,7 @@ class Source:
         schema: The kinds of the features. For a training table, `read_all` sets it.
         identifier: The heading under which results list the samples' identifiers.
         labelled: Whether the samples have labels.
+        numeric: Whether those are quantities. A batch then has them as Python spells numbers.
     """
 
     path: Path
@@ -97,6 +99,7 @@ class Source:
     schema: Schema
     identifier: str
     labelled: bool
+    numeric: bool = False
 
     def typed(self, values: np.ndarray) -> Typed:
         """A batch's values as the estimators take them."""

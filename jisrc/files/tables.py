@@ -13,8 +13,9 @@ from jisrc.features.frames import codes_by_column
 from jisrc.features.parsing import CellError, Parser
 from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
-from jisrc.features.spelling.cells import HOLES, key, loosely, plural, text
+from jisrc.features.spelling.cells import HOLES, key, loosely, plural, spell, text
 from jisrc.features.spelling.numbers import looks_numeric
+from jisrc.features.targets import as_numbers
 from jisrc.files.columns import ENDS, Choices, Roles, matching_names, matching_roles
 from jisrc.files.formats import open_table
 from jisrc.files.grids import Grid
@@ -119,10 +120,24 @@ class TableSource(Source):
                 identifiers = [str(next(counter)) for _ in identifiers]
             unknown = self.unknown_labels(set(labels))
             labels = ["" if label in unknown else label for label in labels]
+            labels = self.quantities(labels, cells.index) if self.numeric else labels
             holes, sizes = np.isnan(values).sum(axis=1), np.full(len(cells), values.shape[1])
             yield cells.index, Batch(values, identifiers, labels, groups, holes, sizes, done)
         for remark in self.remarks():
             self.tell(remark)
+
+    def quantities(self, labels: list[str], rows: Sequence[int]) -> list[str]:
+        """The labels in these `rows` of the file as plain numbers, and "" for a hole."""
+        place = self.roles.label
+        if place is None:
+            return labels
+        try:
+            values = as_numbers(
+                pd.Series(labels, rows), self.table.names[place], self.parser.conventions
+            )
+        except ValueError as error:
+            raise ValueError(f"{self.path}, {error}") from None
+        return [spell(value) if value == value else "" for value in values.tolist()]
 
     def unknown_labels(self, labels: set[str]) -> set[str]:
         """Those that are ? or a declared code. A small number is one only if the label is named."""
@@ -154,7 +169,7 @@ class NewTable(TableSource):
 
     def __init__(self, path: Path, fitted: Fitted, choices: Choices, tell: Tell) -> None:
         super().__init__(path, fitted.layout, choices, tell)
-        self.layout, self.schema = fitted.layout, fitted.schema
+        self.layout, self.schema, self.numeric = fitted.layout, fitted.schema, fitted.numeric
         finder = matching_names(self.table, self.layout, tell)
         self.take_roles(
             roles := matching_roles(finder, self.head.cells, self.layout, choices, tell)

@@ -17,7 +17,7 @@ from jisrc.features.schema import Schema, Typed, infer_schema, sense_of
 from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import HOLES, key, listed, plural, text
-from jisrc.features.targets import one_spelling_each
+from jisrc.features.targets import are_quantities, one_spelling_each
 from jisrc.files.columns import Choices, Names, training_roles
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Tell
 from jisrc.files.tables import TableSource
@@ -39,6 +39,7 @@ class TrainingTable(TableSource):
     """Until `read_all` has run, its batches hold the parser's numbers for all free columns."""
 
     survey: Survey
+    row_numbers: list[int]
 
     def __init__(self, path: Path, choices: Choices, tell: Tell) -> None:
         super().__init__(path, None, choices, tell)
@@ -90,7 +91,7 @@ class TrainingTable(TableSource):
         ]
         remarks = [*self.remarks(), *training_remarks(encoder, values)]
         self.survey = Survey(encoder, np.isnan(values).mean(axis=0), repeated, remarks)
-        labels = self.classes(batch.labels)
+        labels = self.targets(batch.labels)
         self.keep(np.flatnonzero(encoder.used).tolist())
         values = values if encoder.used.all() else values[:, encoder.used]
         holes, sizes = np.isnan(values).sum(axis=1), np.full(len(values), values.shape[1])
@@ -169,6 +170,20 @@ class TrainingTable(TableSource):
             self.schema.conventions,
         )
         super().complete(out, fill)
+
+    def targets(self, labels: list[str]) -> list[str]:
+        """Each row's class or quantity, or "" if it has none. It sets `numeric`."""
+        task, conventions = self.choices.task, self.parser.conventions
+        self.numeric = self.labelled and (
+            task == "numbers" if task else are_quantities(labels, conventions)
+        )
+        return self.quantities(labels, self.row_numbers) if self.numeric else self.classes(labels)
+
+    def batches(self) -> Iterator[Batch]:
+        self.row_numbers = []
+        for rows, batch in self.read():
+            self.row_numbers.extend(rows.tolist())
+            yield batch
 
     def classes(self, labels: list[str]) -> list[str]:
         """Each row's class, or "" if it has none.

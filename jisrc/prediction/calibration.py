@@ -3,7 +3,7 @@
 Both are fitted to held-out rows. A row's `doubt` is the variance that its holes add to its target.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
@@ -14,6 +14,8 @@ from scipy.special import log_softmax
 PRIOR_VARIANCE = 1.0
 # The errors' size is measured in so many ranges of the doubt.
 N_RANGES = 6
+# Its factor for the level of the prediction is drawn to 1, as by so many rows.
+LEVEL_ROWS = 20
 # The tied kernel's part in the blend is drawn to the first number, as by so many rows.
 USUAL_BLEND, BLEND_ROWS = 0.25, 400
 
@@ -54,8 +56,11 @@ class ClassCalibration(NamedTuple):
 
 
 def _terms(opinions: Opinions, blend: float) -> tuple[np.ndarray, np.ndarray]:
-    """By row and class: the ridge estimate of its probability, that estimate on two scales like a
-    log's, and the logistic fit's log probability. Each comes plain, and faded in with the doubt."""
+    """The terms of the score by row and class, and the factors of the offsets by row.
+
+    The terms are the ridge estimate of the probability, that estimate on two scales like a log's,
+    and the logistic fit's log probability. Each comes plain, and faded in with the doubt.
+    """
     estimates, odds = opinions.blended(blend), opinions.odds
     logs = -np.logaddexp(0, -odds)
     if estimates.shape[1] == 1:
@@ -86,23 +91,43 @@ def calibrate_classes(
 
 
 class NumberCalibration(NamedTuple):
-    """The size of an error is interpolated between those that were seen at some `doubts`."""
+    """An error's size is interpolated in the doubt, and multiplied by a factor for the level."""
 
     blend: float
     doubts: np.ndarray
     sizes: np.ndarray
+    levels: np.ndarray
+    factors: np.ndarray
 
     def scores(self, opinions: Opinions) -> np.ndarray:
         """Each row's prediction, and the size of its error."""
+        predictions = opinions.blended(self.blend)[:, 0]
         sizes = np.interp(opinions.doubt, self.doubts, self.sizes)
-        return np.c_[opinions.blended(self.blend), sizes]
+        return np.c_[predictions, sizes * np.interp(predictions, self.levels, self.factors)]
 
 
-def calibrate_numbers(opinions: Opinions, targets: np.ndarray, blend: float) -> NumberCalibration:
-    """Measure the mean absolute errors, and make them grow with the doubt."""
-    errors, doubt = np.abs(opinions.blended(blend)[:, 0] - targets), opinions.doubt
+def calibrate_numbers(
+    opinions: Opinions, targets: np.ndarray, weights: np.ndarray, blend: float
+) -> NumberCalibration:
+    """Measure the mean absolute errors. They grow with the doubt, and may with the prediction."""
+    predictions, doubt = opinions.blended(blend)[:, 0], opinions.doubt
+    errors = np.abs(predictions - targets)
     edges = np.quantile(doubt[doubt > 0], np.arange(N_RANGES) / N_RANGES) if doubt.any() else []
-    ranges = np.unique(np.searchsorted(edges, doubt, "right"), return_inverse=True)[1]
-    counts = np.bincount(ranges)
-    sizes = optimize.isotonic_regression(np.bincount(ranges, errors) / counts, weights=counts).x
-    return NumberCalibration(blend, np.bincount(ranges, doubt) / counts, sizes.clip(min=1e-300))
+    doubts, sizes, counts = _means_in_ranges(doubt, edges, errors, np.ones(len(errors)))
+    sizes = optimize.isotonic_regression(sizes, weights=counts).x.clip(min=1e-300)
+    edges, ratios = (
+        np.quantile(predictions, [0.2, 0.5, 0.8]),
+        errors / np.interp(doubt, doubts, sizes),
+    )
+    levels, factors, counts = _means_in_ranges(predictions, edges, ratios, weights)
+    factors = (counts * factors + LEVEL_ROWS) / (counts + LEVEL_ROWS)
+    return NumberCalibration(blend, doubts, sizes, levels, factors)
+
+
+def _means_in_ranges(
+    places: np.ndarray, edges: Any, values: np.ndarray, weights: np.ndarray
+) -> tuple:
+    """The mean place, the mean value and the total weight between each two `edges`."""
+    ranges = np.unique(np.searchsorted(edges, places, "right"), return_inverse=True)[1]
+    totals = np.bincount(ranges, weights)
+    return *(np.bincount(ranges, weights * own) / totals for own in (places, values)), totals

@@ -124,7 +124,8 @@ class ColumnPredictor(Preprocessed):
         """The prediction for `samples` in the user's units. It has codes only if `coded`."""
         scaled = self.preprocessor.apply(samples)
         features, mask = self.embedding.embed(scaled), np.asarray(scaled.mask)
-        outputs = self.head.outputs(self._scores(features), informed := mask.any(axis=1))
+        informed = np.asarray(mask.any(axis=1))
+        outputs = self.head.outputs(self._scores(features), informed)
         codes = np.zeros((len(mask), 0))
         if coded:
             basis, examples, factor = self._coder

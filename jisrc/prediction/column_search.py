@@ -152,7 +152,7 @@ def tune_column_predictor(
     ]
     score, validation = lines.table(head.evaluate, outputs, lines.gather(nearest), head.targets)
     plan.progress(total, total)
-    known = np.asarray(rows.mask), examples.weights, groups, table.columns, embedding
+    known = np.asarray(rows.mask), np.asarray(examples.weights), groups, table.columns, embedding
     members = tuple(fit.whole for fit in fits)
     model = ColumnPredictor(
         Preprocessor(Warp(), scaling), scaled, *known, members, calibration, head
@@ -194,7 +194,8 @@ def _fit(
     systems = basis.systems(examples, [*folds.values()])
     solutions = [in_own_units(system.solve()) for system in systems]
     if labels is not None:
-        # The kernel is for standard scores of the labels, and a log odds moves by one over p (1 − p).
+        # The kernel is for standard scores of the labels. A log odds moves faster than a
+        # probability by one over p (1 − p), which is about the labels' noise.
         variance = labels.var(axis=0).mean()
         slope = np.clip(variance * float(kernel.noise), 0.04, 0.25)
         odds = basis.logistic(
@@ -229,7 +230,7 @@ def _calibrate(
             head,
             np.stack(np.split(head.outputs(classes.scores(opinions), informed), count)),
         )
-    numbers = calibrate_numbers(opinions, own, blend)
+    numbers = calibrate_numbers(opinions, own, counts, blend)
     outputs = np.stack(np.split(head.outputs(numbers.scores(opinions), informed), count))
     errors = (head.targets[held] - outputs[-1, :, 0]) / outputs[-1, :, 1].clip(min=1e-300)
     return numbers, dataclasses.replace(head, errors=np.sort(errors)), outputs

@@ -142,7 +142,7 @@ class Predictor(Preprocessed):
         return np.sqrt(weights) * self.scaled.std(axis=0)
 
     def predict(self, samples: Observed, limits: Limits, coded: bool = True) -> Prediction:
-        """The prediction for `samples` in the user's units. It has its codes even if not `coded`."""
+        """The prediction for `samples` in the user's units. It always has its codes."""
         return self._predict(self.preprocessor.apply(samples), limits)
 
     def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:

@@ -36,7 +36,7 @@ class NumberHead:
         return Strata.of(quantile_strata(self.targets))
 
     def outputs(self, scores: np.ndarray, informed: np.ndarray) -> np.ndarray:
-        """A row with nothing observed gets the mean. No prediction has a sign that no target has."""
+        """A row with nothing observed gets the mean. Predictions keep the targets' sign."""
         mean = self.targets.mean()
         outputs = np.where(informed[:, None], scores, [mean, np.abs(self.targets - mean).mean()])
         outputs[:, 0] = self._signed(outputs[:, 0])

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from html import escape
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -13,6 +13,8 @@ from PIL import Image, ImageColor
 HIDDEN_COLOUR = "#9ecae1"
 # With more classes a matrix cannot be read, so its largest cells off the diagonal are listed.
 MOST_IN_MATRIX = 60
+MOST_BARS = 30
+BAR = '<td><div class="bar" style="width:{:.1f}em"></div></td>'
 
 STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c1c1c;
@@ -28,6 +30,8 @@ th, td { padding: .35em .7em; text-align: left; vertical-align: top; border-bott
 figure { display: inline-block; margin: 0 1em .3em 0; vertical-align: top; font-size: 13px;
   max-width: 12em; overflow-wrap: anywhere }
 img { display: block; height: 96px; image-rendering: pixelated }
+.plot { height: auto; max-width: 100%; image-rendering: auto }
+.bar { height: 1.2em; background: #4c78a8 }
 h3 { font-size: 15px; margin: 1.6em 0 .2em }
 .values { font-size: 13px; white-space: nowrap }
 .values tbody tr:first-child { background: #f1f5f9 }
@@ -55,26 +59,25 @@ class Case(NamedTuple):
     identifier: str
     label: str
     truth: str
-    confidence: float
+    certainty: str
+    wrong: bool
     observed: float
-    neighbours: list[Neighbour]
+    neighbours: Sequence[Neighbour] = ()
     pictures: tuple[np.ndarray, ...] = ()  # before and after completion
     columns: Sequence[str] = ()  # the names of a table's columns that are shown
     values: Sequence[str] = ()
     ignored: Sequence[bool] = ()  # whether each value counts as missing
 
 
-def report_page(
-    title: str, summary: Sequence[str], pairs: Counter[tuple[str, str]], cases: Sequence[Case]
-) -> str:
-    """`pairs` counts each true label, or "", with each predicted one."""
+def report_page(title: str, summary: Sequence[str], overview: str, cases: Sequence[Case]) -> str:
+    """`overview` is HTML from the functions of this module."""
     return f"""<!doctype html>
 <html lang="en"><head><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy"
   content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>{escape(title)}</title><style>{STYLE}</style></head><body>
 <h1>{escape(title)}</h1>{"".join(f"<p>{escape(line)}</p>" for line in summary)}
-{confusions(pairs)}
+{overview}
 <h2>The {len(cases)} least certain samples</h2>
 {cases_table(cases) if cases[0].pictures else VALUES_NOTE + "".join(map(values_table, cases))}
 </body></html>
@@ -93,7 +96,28 @@ def cells(*texts: object) -> list[str]:
     return [f"<td>{escape(str(text))}</td>" for text in texts]
 
 
+def importances(names: Sequence[str], fractions: np.ndarray) -> str:
+    """A bar for each of the columns that matter most."""
+    rows = (
+        [
+            *cells(names[at], f"{fractions[at]:.1%}"),
+            BAR.format(20 * fractions[at] / (fractions.max() or 1)),
+        ]
+        for at in np.argsort(-fractions, kind="stable")[:MOST_BARS]
+    )
+    note = "<p>How far the predictions move if a column's values come from other rows.</p>"
+    return "<h2>Importance of the columns</h2>" + note + table(["Column", "Importance", ""], rows)
+
+
+def plotted(title: str, plot: Any) -> str:
+    """A Matplotlib figure under a heading."""
+    plot.savefig(buffer := io.BytesIO(), format="png", dpi=110)
+    source = f"data:image/png;base64,{b64encode(buffer.getvalue()).decode()}"
+    return f'<h2>{escape(title)}</h2><img class="plot" alt="{escape(title)}" src="{source}">'
+
+
 def confusions(pairs: Counter[tuple[str, str]]) -> str:
+    """`pairs` counts each true label, or "", with each predicted one."""
     known = Counter({pair: count for pair, count in pairs.items() if pair[0]})
     if not known:
         rows = (cells(label, f"{count:,}") for (_, label), count in pairs.most_common())
@@ -119,10 +143,10 @@ def cases_table(cases: Sequence[Case]) -> str:
     labelled = any(case.truth for case in cases)
 
     def row(case: Case) -> Iterable[str]:
-        wrong = ' class="wrong"' if case.truth not in ("", case.label) else ""
+        wrong = ' class="wrong"' if case.wrong else ""
         yield from cells(case.identifier)
         yield f"<td{wrong}>{escape(case.label)}</td>"
-        yield from cells(*[case.truth] * labelled, f"{case.confidence:.0%}", f"{case.observed:.0%}")
+        yield from cells(*[case.truth] * labelled, case.certainty, f"{case.observed:.0%}")
         yield f"<td>{''.join(map(figure, case.pictures, ['before', 'after']))}</td>"
         captions = (
             f"{near.identifier}\n{near.label}, weight {near.weight:.2f}" for near in case.neighbours
@@ -130,7 +154,7 @@ def cases_table(cases: Sequence[Case]) -> str:
         pictures = (near.picture for near in case.neighbours)
         yield f"<td>{''.join(map(figure, pictures, captions))}</td>"
 
-    header = ["Sample", "Predicted", *["True"] * labelled, "Confidence", "Observed"]
+    header = ["Sample", "Predicted", *["True"] * labelled, "Certainty", "Observed"]
     header += ["Missing pixels in blue", "Training rows that explain it"]
     return table(header, map(row, cases))
 
@@ -147,8 +171,8 @@ def values_table(case: Case) -> str:
         rows.append(
             [*cells(near.identifier, near.label, f"{near.weight:.2f}"), *map(shown, near.values)]
         )
-    wrong = ' class="wrong"' if case.truth not in ("", case.label) else ""
-    verdict = f"<span{wrong}>{escape(case.label)}</span>, with confidence {case.confidence:.0%}"
+    wrong = ' class="wrong"' if case.wrong else ""
+    verdict = f"<span{wrong}>{escape(case.label)}</span>, with {escape(case.certainty)}"
     heading = f"<h3>{escape(case.identifier)}: predicted {verdict}</h3>"
     return heading + table(["Row", "True label", "Weight", *case.columns], rows, "values")
 

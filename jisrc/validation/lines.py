@@ -44,7 +44,7 @@ class Lines:
         self.fractions, self.samples = np.array([*lines]), list[Observed]()
         parts = np.split(np.array([*lines.values()]), np.cumsum(counts)[:-1], axis=1)
         for (_, test), own in zip(self.splits, parts, strict=True):
-            masks = np.vstack(own.repeat(sharing, axis=1)[:, : len(test)])
+            masks = own.repeat(sharing, axis=1)[:, : len(test)].reshape(-1, len(usable))
             self.samples.append(rows.take(np.tile(test, len(lines))).keep(masks))
         self.masks = self.gather([samples.mask for samples in self.samples])
 

@@ -109,8 +109,8 @@ def large(options):
         case = make_case(entry, most=100_000, n_test=15_000)
         (ours, seconds), (theirs, their_seconds) = timed(own, case), timed(PEERS["CatBoost"], case)
         yield (
-            f"{entry.item}, {len(case.train):,} rows: loss {case.loss(ours):.4f} in {seconds:.0f} s; "
-            f"CatBoost {case.loss(theirs):.4f} in {their_seconds:.0f} s"
+            f"{entry.item}, {len(case.train):,} rows: loss {case.loss(ours):.4f} in "
+            f"{seconds:.0f} s; CatBoost {case.loss(theirs):.4f} in {their_seconds:.0f} s"
         )
 
 

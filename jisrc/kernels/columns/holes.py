@@ -40,7 +40,7 @@ class Conditional(NamedTuple):
         return self._solve(generator.standard_normal(holes.shape, np.float32) @ factor.T, holes)
 
     def _solve(self, targets: np.ndarray, holes: np.ndarray) -> np.ndarray:
-        """Solve each row's system on its holes, and give the answer in the features' coordinates."""
+        """Solve each row's system on its holes, and answer in the features' coordinates."""
         weights = holes.astype(np.float32)
         residuals = targets * weights
         found, direction = np.zeros_like(residuals), residuals.copy()

@@ -16,7 +16,8 @@ from jisrc.kernels.columns.features import Features, Hierarchy, width_for
 from jisrc.kernels.columns.holes import Conditional, fit_conditional
 
 LINEAR, RAMP, LEVEL, HOLE = range(4)
-# A number has at most so many ramps, and fewer if all numbers would have more than so many together.
+# A number has at most so many ramps, and fewer if all numbers would have more than so many
+# together.
 MOST_RAMPS, RAMPS_IN_ALL = 16, 320
 # The linear feature turns into a log at so many standard deviations. All three are rules of thumb.
 TEMPER = 10
@@ -86,9 +87,7 @@ def fit_ramps(rows: Observed, columns: np.ndarray, generator: np.random.Generato
     values, shared = np.asarray(rows.fill(np.nan)), np.bincount(columns)[columns] > 1
     seen = [own[own == own] for own in values.T]
     distinct = np.array([len(np.unique(own[:: len(own) // 4096 + 1])) for own in seen])
-    n_ramps = min(
-        MOST_RAMPS, RAMPS_IN_ALL // max(np.count_nonzero(distinct > 2), 1), len(values) // 8
-    )
+    n_ramps = min(MOST_RAMPS, RAMPS_IN_ALL // max(int(np.sum(distinct > 2)), 1), len(values) // 8)
     made: list[tuple[int, int, float, float]] = []
     for source, own in enumerate(seen):
         if not len(own) or not np.ptp(own):
@@ -111,7 +110,9 @@ def fit_ramps(rows: Observed, columns: np.ndarray, generator: np.random.Generato
     totals = np.bincount(blocks, deviations.column_sizes() ** 2)[blocks]
     scales = (1 / np.sqrt(np.where(totals > 0, totals, np.inf))).astype(np.float32)
     holes = ~np.asarray(features.mask)
-    conditional = fit_conditional(deviations.values * scales, holes, columns[sources], generator)
+    conditional = fit_conditional(
+        np.asarray(deviations.values * scales), holes, columns[sources], generator
+    )
     firsts = np.unique(columns[sources], return_index=True)[1]
     holed = firsts[holes[:, firsts].any(axis=0)]
     parts = sources, columns[sources], kinds, origins, spans, np.asarray(centres), scales

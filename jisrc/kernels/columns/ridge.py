@@ -1,13 +1,13 @@
 """Ridge codes in a column kernel, through Nyström's features on some of the training rows.
 
 With Φ the features of the training rows and Λ their noise, a row with features φ has the codes
-Λ⁻¹ Φ (I + Φᵀ Λ⁻¹ Φ)⁻¹ φ. One system serves all rows, and a prediction is the codes times the targets,
-so it needs only that system's solution. What the landmarks miss of a row counts as its noise
-(Snelson and Ghahramani, 2006). If all rows are landmarks, this is kernel ridge regression.
+Λ⁻¹ Φ (I + Φᵀ Λ⁻¹ Φ)⁻¹ φ. One system serves all rows, and a prediction is the codes times the
+targets, so it needs only that system's solution. What the landmarks miss of a row counts as its
+noise (Snelson and Ghahramani, 2006). If all rows are landmarks, this is kernel ridge regression.
 """
 
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg, optimize
@@ -70,7 +70,7 @@ class Basis:
         return np.hstack([near, own, np.ones((len(near), 1), np.float32)]), np.asarray(rest)
 
     def weighted(self, examples: Examples) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield blocks of rows with their Λ^−½ Φ and Λ^−½. A group's rows count little more than one."""
+        """Yield blocks of rows with their Λ^−½ Φ and Λ^−½. Λ includes what a group shares."""
         kernel, groups = self.kernel, np.asarray(examples.groups)
         sizes = np.bincount(groups + 1)[groups + 1] * (groups >= 0)
         noise = kernel.noise / examples.weights + kernel.shared_noise * sizes
@@ -87,7 +87,8 @@ class Basis:
         sums: list[System] = []
         for rows, features, roots in self.weighted(examples):
             targets = roots * examples.targets[rows]
-            for at, own in enumerate([slice(None), *(flags[rows] for flags in left_out)]):
+            subsets: list[Any] = [slice(None), *(flags[rows] for flags in left_out)]
+            for at, own in enumerate(subsets):
                 part = features[own]
                 new = System(part.T @ part, part.T @ targets[own])
                 sums[at : at + 1] = [System(*map(np.add, sums[at], new)) if at < len(sums) else new]
@@ -104,7 +105,7 @@ class Basis:
         return Expansion(kernel, Features(*np.hsplit(rows, 2)), local, linear, coefficients[-1])
 
     def codes(self, examples: Examples, samples: Features, factor: np.ndarray) -> np.ndarray:
-        """The ridge codes of the `samples` on the training rows, given the `factor` of their system."""
+        """The ridge codes of `samples` on the training rows, whose system has the `factor`."""
         solved = linalg.cho_solve((factor, True), self.features(samples)[0].T).astype(np.float32)
         return np.vstack([roots * (own @ solved) for _, own, roots in self.weighted(examples)]).T
 
