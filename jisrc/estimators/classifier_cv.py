@@ -10,6 +10,7 @@ from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.supervised import Supervised, select
 from jisrc.features.encoding import shares_one_unit
+from jisrc.features.kinds.numbers import Continuous
 from jisrc.features.schema import Typed
 from jisrc.imputation.training import prepare_rows
 from jisrc.lasso.robust import DEFAULT_TAUS
@@ -21,6 +22,8 @@ from jisrc.validation.folds import Progress
 
 # With more columns or classes than these, the whitened kernel is taken. They are rules of thumb.
 MOST_COLUMNS, MOST_CLASSES = 400, 64
+# So it is for an assay, whose many measurements vary together in ways that whitening removes.
+FEWEST_IN_ASSAY = 48
 
 
 @documented
@@ -29,7 +32,7 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
     """Classify by ridge codes on the training rows, in a kernel that is learned from them.
 
     A table gets the column kernel, which has a weight for each column and for ramps between its
-    quantiles. Images, spectra and very wide tables get the whitened kernel, for which gradient
+    quantiles. Images, spectra, assays and very wide tables get the whitened kernel, for which gradient
     descent sets τ, the shrinkage, the width and the features' weights on held-out rows. Several
     such forms are blended, and the probabilities are calibrated for how much of a row is observed.
     The features' units make no difference.
@@ -170,5 +173,6 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         weighted, robust = np.ptp(weights[weights > 0]) > 0, self.loss in ("absolute", "huber")
         if weighted and robust:
             raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")
-        wide = one_unit or rows.schema.usable.sum() > MOST_COLUMNS
+        count, measured = rows.schema.usable.sum(), rows.schema.where(Continuous).sum()
+        wide = one_unit or count > MOST_COLUMNS or measured >= max(FEWEST_IN_ASSAY, 0.9 * count)
         return bool(weighted or not (robust or wide or len(self.classes_) > MOST_CLASSES))

@@ -111,15 +111,20 @@ class MaskedEstimator(RowReader):
         warn_of(reading.remarks())
         return reading.rows
 
-    def _encode_training(self, X: Any, rows: Typed, **options: bool) -> Observed:
-        """Fit `encoder_` to the `rows` of `X`, and give their features."""
+    def _encode_training(self, X: Any, rows: Typed, depth: int = 0, **options: bool) -> Observed:
+        """Fit `encoder_` to the `rows` of `X`, and give their features.
+
+        `depth` is the number of calls between `fit` and this one, which its warnings skip.
+        """
         self.encoder_ = encoder = fit_encoder(rows, **options)
         if not encoder.used.any():
             raise ValueError(
                 f"X has no column to learn from. {' '.join(left_out_remarks(encoder))}"
             )
         if not isinstance(X, Typed):
-            warn_of([*left_out_remarks(encoder), *training_remarks(encoder, rows.values)], 3)
+            warn_of(
+                [*left_out_remarks(encoder), *training_remarks(encoder, rows.values)], 3 + depth
+            )
         return encoder.encode(rows.values)
 
     def _in_blocks(self, X: Any, work: Work, coded: bool = True) -> list[np.ndarray]:

@@ -71,12 +71,12 @@ RECORDS = {
     ),
     "ColumnPredictor": (
         "prediction.column_model:ColumnPredictor",
-        "preprocessor scaled mask weights groups columns embedding members calibration head",
+        "preprocessor scaled mask weights columns embedding members calibration head",
     ),
     "RidgeFit": ("prediction.column_model:RidgeFit", "coder landmarks local linear constant"),
     "ColumnKernel": (
         "kernels.columns.kernel:ColumnKernel",
-        "near additive height noise shared_noise",
+        "near additive height noise",
     ),
     "Ramps": (
         "kernels.columns.ramps:Ramps",

@@ -80,7 +80,7 @@ class Supervised(SelfTuning):
         """
         (groups, like, progress), positions = options, selection.positions
         # The encoder must see the rows in the user's order, to tell a column that follows it.
-        features = self._encode_training(X, rows.take(np.sort(positions)))
+        features = self._encode_training(X, rows.take(np.sort(positions)), depth=1)
         features = features.take(np.argsort(np.argsort(positions)))
         cv = self._splits(strata, groups, selection.kept_as)
         groups = None if groups is None else np.ravel(groups)[positions]

@@ -44,7 +44,7 @@ def fit_blend(opinions: Opinions, targets: np.ndarray, weights: np.ndarray) -> f
 
 
 class ClassCalibration(NamedTuple):
-    """A softmax whose score for each class is one function of the opinions on it, plus an offset."""
+    """A softmax. Each class's score is one function of the opinions on it, plus an offset."""
 
     blend: float
     coefficients: np.ndarray

@@ -72,14 +72,13 @@ class ColumnPredictor(Preprocessed):
 
     Attributes:
         mask: Which entries of the training rows are observed.
-        weights, groups: Those of the training rows, as in `Examples`.
+        weights: Those of the training rows, as in `Examples`.
         columns: The table's column that each entry comes from.
         members: The fits with free weights, and last the one with tied weights.
     """
 
     mask: np.ndarray
     weights: np.ndarray
-    groups: np.ndarray
     columns: np.ndarray
     embedding: Ramps | Components
     members: tuple[RidgeFit, ...]
@@ -136,9 +135,7 @@ class ColumnPredictor(Preprocessed):
     def _coder(self) -> tuple[Basis, Examples, np.ndarray]:
         """The first member's system, which a prediction alone does not need."""
         features, member = self.embedding.embed(self._training), self.members[0]
-        examples = Examples(
-            features, np.zeros((len(self.mask), 1), np.float32), self.weights, self.groups
-        )
+        examples = Examples(features, np.zeros((len(self.mask), 1), np.float32), self.weights)
         basis = Basis(member.coder, features.take(member.landmarks), member.landmarks)
         return basis, examples, basis.systems(examples, ())[0].factor()
 

@@ -22,6 +22,7 @@ from jisrc.kernels.columns.evidence import Examples, Job, learn_kernels
 from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 from jisrc.kernels.columns.ramps import Ramps, fit_ramps
 from jisrc.kernels.columns.ridge import Basis
+from jisrc.kernels.strata import Strata
 from jisrc.prediction.calibration import Opinions, calibrate_classes, calibrate_numbers, fit_blend
 from jisrc.prediction.class_head import ClassHead
 from jisrc.prediction.classify import nearest_on_host
@@ -40,6 +41,8 @@ N_TIED_LANDMARKS = 768
 MOST_FEATURES = 1024
 # In the calibration, the lines with more holes count so much together beside the table's own.
 OTHER_LINES = 0.12
+# A group shares its target if under this fraction of the variance lies within groups.
+SHARED_TARGETS = 0.2
 
 
 class Table(NamedTuple):
@@ -85,21 +88,21 @@ def tune_column_predictor(
     targets, weights = _as_columns(head), table.weights / table.weights.mean()
     centre = np.average(targets, axis=0, weights=weights)
     spread = np.sqrt(np.average((targets - centre) ** 2, axis=0, weights=weights).mean()) or 1.0
-    groups = np.where(np.bincount(plan.groups)[plan.groups] > 1, plan.groups, -1).astype(np.int32)
     standard = ((targets - centre) / spread).astype(np.float32)
-    examples = Examples(embedding.embed(rows), standard, weights.astype(np.float32), groups)
+    examples = Examples(embedding.embed(rows), standard, weights.astype(np.float32))
 
     left_out = [~np.isin(np.arange(len(targets)), train) for train, _ in lines.splits]
     if isinstance(head, ClassHead) and not any(
         np.isin(head.targets[test], head.targets[train]).any() for train, test in lines.splits
     ):
         raise ValueError("no class is in two of the folds, so no label can be validated")
+    groups = plan.groups if _share_targets(plan.groups, standard) else None
     owners = np.arange(len(left_out)) % N_FREE
     jobs = [
-        Job(_unseen(left_out, np.flatnonzero(owners == at), len(targets)), FREE)
+        Job(_unseen(left_out, np.flatnonzero(owners == at), len(targets)), FREE, groups)
         for at in range(N_FREE)
     ]
-    jobs.append(Job(np.arange(len(targets)), TIED))
+    jobs.append(Job(np.arange(len(targets)), TIED, groups))
     total = n_steps + 2 * len(jobs) + 2
     kernels, histories = learn_kernels(
         examples,
@@ -152,7 +155,7 @@ def tune_column_predictor(
     ]
     score, validation = lines.table(head.evaluate, outputs, lines.gather(nearest), head.targets)
     plan.progress(total, total)
-    known = np.asarray(rows.mask), np.asarray(examples.weights), groups, table.columns, embedding
+    known = np.asarray(rows.mask), np.asarray(examples.weights), table.columns, embedding
     members = tuple(fit.whole for fit in fits)
     model = ColumnPredictor(
         Preprocessor(Warp(), scaling), scaled, *known, members, calibration, head
@@ -168,6 +171,16 @@ def _as_columns(head: ClassHead | NumberHead) -> np.ndarray:
         return head.targets[:, None]
     count = len(head.strata.sizes)
     return np.eye(count)[head.targets][:, int(count == 2) :]
+
+
+def _share_targets(groups: np.ndarray, targets: np.ndarray) -> bool:
+    """Whether the rows of a group have nearly one target, as repeated measurements of a subject do.
+
+    A kernel would then gain most by recognising the subject, which tells nothing about a new one.
+    """
+    strata = Strata.of(np.unique(groups, return_inverse=True)[1])
+    within = np.sum(np.mean((targets - strata.means(targets)[strata.of_row]) ** 2, axis=1))
+    return bool(within < SHARED_TARGETS * (len(groups) - len(strata.sizes)))
 
 
 def _unseen(left_out: list[np.ndarray], folds: np.ndarray, count: int) -> np.ndarray:

@@ -62,7 +62,7 @@ def test_predict_prints_true_figures_and_names_the_ignored_cells():
     assert f"AUC: {metrics.roc_auc_score(test['kind'], chances):.3f}" in result.stderr
     assert f"'rare' {metrics.recall_score(*pair, pos_label='rare'):.0%}" in result.stderr
 
-    page = pd.read_html("page.html", encoding="utf-8", na_values="–")[1].set_index("Row")
+    page = pd.read_html("page.html", encoding="utf-8", na_values="–")[2].set_index("Row")
     for name in "weight", "colour":
         pd.testing.assert_series_equal(
             page[name], TABLE[name][page.index], check_dtype=False, check_names=False
@@ -93,3 +93,26 @@ def test_each_row_of_a_single_column_is_filled():
 
 def test_the_version_is_printed():
     assert run("--version").stdout == f"jisrc {version('jisrc')}\n"
+
+
+def test_a_number_is_predicted_with_true_figures_intervals_and_a_report():
+    table = HOLED.assign(weight=TRUTH["weight"].map("{} kg".format))
+    table[:90].to_csv("weights.csv", index=False)
+    table[90:].to_csv("later.csv", index=False)
+    said = run("fit weights.csv --label weight --out scale").stderr
+    assert "taken for a number" in said
+    assert "Importance: " in said
+    result = run("predict scale later.csv --report page.html")
+    found, truth = pd.read_csv(io.StringIO(result.stdout)), TRUTH["weight"][90:].to_numpy()
+    assert found.columns.tolist() == ["row", "prediction", "low", "high", "observed", "ignored"]
+    explained = metrics.r2_score(truth, found["prediction"])
+    assert float(re.search(r"R²: (\S+)\.", result.stderr)[1]) == pytest.approx(explained, abs=1e-3)
+    assert explained > 0.7
+    assert (
+        f"hold {np.mean((found['low'] <= truth) & (truth <= found['high'])):.0%}" in result.stderr
+    )
+    assert "Importance of the columns" in Path("page.html").read_text("utf-8")
+    assert (
+        "not for numbers"
+        in run("fit weights.csv --label weight --task numbers --tau 1 --out a", 1).stderr
+    )

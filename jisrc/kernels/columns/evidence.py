@@ -25,8 +25,8 @@ from jisrc.kernels.columns.features import Features, Hierarchy
 from jisrc.kernels.columns.kernel import ColumnKernel
 
 # The constants of this module are rules of thumb.
-# The start of `near` and `additive`, for all columns together, and of the three single numbers.
-START, START_OF_SINGLES = (0.15, 0.1), (0.5, 0.4, 0.1)
+# The start of `near` and `additive`, for all columns together, and of the two single numbers.
+START, START_OF_SINGLES = (0.15, 0.1), (0.5, 0.4)
 LEAST_NOISE = 3e-4
 # The rows of the parameters. Both weights have a term for the kind, the column, the block and the
 # feature. Then comes a term for the column that they share, and last the single numbers.
@@ -47,6 +47,15 @@ class Job(NamedTuple):
 
     rows: np.ndarray  # the positions of those that it may see
     freedom: float
+    # If given, the rows of each of these groups share one target, and a batch has one of them.
+    groups: np.ndarray | None = None
+
+    def draw(self, generator: np.random.Generator) -> np.ndarray:
+        """The rows that tell something each, in a random order."""
+        rows = generator.permutation(self.rows)
+        if self.groups is None:
+            return rows
+        return rows[np.sort(np.unique(self.groups[rows], return_index=True)[1])]
 
 
 class Examples(NamedTuple):
@@ -55,7 +64,6 @@ class Examples(NamedTuple):
     features: Features
     targets: Array  # centred, with a mean variance of 1
     weights: Array  # with a mean of 1
-    groups: Array
 
     def take(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(self.features.take(rows), *(part[rows] for part in self[1:]))
@@ -78,11 +86,11 @@ def kernel_of(logs: Array, layout: Layout) -> ColumnKernel:
         total = terms[0][kinds] + terms[1][columns] + terms[2][blocks] + terms[3]
         return start / layout.n_columns * xp.exp(total + logs[SHARED][columns]) * layout.real
 
-    height, noise, shared = (
-        start * xp.exp(log) for start, log in zip(START_OF_SINGLES, logs[SINGLES][:3], strict=True)
+    height, noise = (
+        start * xp.exp(log) for start, log in zip(START_OF_SINGLES, logs[SINGLES][:2], strict=True)
     )
     near, additive = weights(logs[:4], START[0]), weights(logs[4:8], START[1])
-    return ColumnKernel(near, additive, height, noise + LEAST_NOISE, shared)
+    return ColumnKernel(near, additive, height, noise + LEAST_NOISE)
 
 
 def _objective(layout: Layout, steps: Array, job: tuple) -> tuple[jax.Array, jax.Array]:
@@ -90,13 +98,12 @@ def _objective(layout: Layout, steps: Array, job: tuple) -> tuple[jax.Array, jax
 
     The second leaves out the determinant, which the gradient does not need.
     """
-    widths, ratio, (features, targets, weights, groups) = job
+    widths, ratio, (features, targets, weights) = job
     logs = steps * jnp.minimum(widths, 1)
     kernel, means = kernel_of(logs, layout), features.means
     present, diagonal = weights > 0, jnp.eye(len(weights), dtype=bool)
     gram = jnp.where(diagonal, kernel.height, kernel.local(features, features))
     gram += (kernel.additive * means) @ means.T + 1
-    gram += kernel.shared_noise * ((groups[:, None] == groups) & (groups >= 0))
     noise = kernel.noise / jnp.where(present, weights, 1) + features.variances @ kernel.additive
     gram = jnp.where(present[:, None] & present, gram + diagonal * noise, diagonal)
     inverse = positive_inverse(lax.stop_gradient(gram))
@@ -131,10 +138,11 @@ def learn_kernels(
 ) -> tuple[list[ColumnKernel], list[History]]:
     """Each job's kernel, and its history, whose loss is a batch's leave-one-out squared error.
 
-    A negative group is a row's alone. The jobs take their steps together, each on a core or device.
+    The jobs take their steps together, each on a core or device.
     """
     (count, width), n_targets = examples.features.means.shape, examples.targets.shape[1]
-    size = next(size for size, most in BATCH_ROWS if count <= most)
+    lengths = np.array([len(job.draw(generator)) for job in jobs])
+    size = next(size for size, most in BATCH_ROWS if lengths.max() <= most)
     real = np.arange(width) < len(hierarchy.kinds)
     counts = np.float32(hierarchy.columns.max() + 1), np.float32(n_targets)
     layout = Layout(
@@ -145,14 +153,14 @@ def learn_kernels(
     on_device = place(layout, np.float32)
     freedoms = np.array([job.freedom for job in jobs])[:, None]
     widths = (FIXED_WIDTHS + freedoms * FREE_WIDTHS)[..., None].astype(np.float32)
-    ratios = np.array([max(len(job.rows) / size, 1) for job in jobs], np.float32)
+    ratios = np.maximum(lengths / size, 1).astype(np.float32)
     examples = examples._replace(
         targets=padded(np.asarray(examples.targets), count, -(-n_targets // 8) * 8)
     )
     losses, found = list[np.ndarray](), list[list[ColumnKernel]]()
 
     def batch(job: Job, kernel: ColumnKernel) -> Examples:
-        rows = generator.permutation(job.rows)[: 16 * size]
+        rows = job.draw(generator)[: 16 * size]
         if len(rows) > 1.5 * size and len(losses) > RANDOM_STEPS and len(losses) % 2:
             means = np.asarray(examples.features.means[rows])
             rows = rows[np.argsort((means - means[0]) ** 2 @ kernel.near)]

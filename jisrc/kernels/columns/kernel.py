@@ -20,13 +20,12 @@ from jisrc.kernels.columns.features import Features
 
 
 class ColumnKernel(NamedTuple):
-    """The weights of each feature in the two terms, and the variances of a target's noise."""
+    """The weights of each feature in the two terms, and the variance of a target's noise."""
 
     near: Array
     additive: Array
     height: Scalar
     noise: Scalar
-    shared_noise: Scalar  # what the rows of one group have in common
 
     def local(self, first: Features, second: Features) -> Array:
         """The first term, for two sets of different rows."""

@@ -70,11 +70,9 @@ class Basis:
         return np.hstack([near, own, np.ones((len(near), 1), np.float32)]), np.asarray(rest)
 
     def weighted(self, examples: Examples) -> Iterator[tuple[slice, np.ndarray, np.ndarray]]:
-        """Yield blocks of rows with their Λ^−½ Φ and Λ^−½. Λ includes what a group shares."""
-        kernel, groups = self.kernel, np.asarray(examples.groups)
-        sizes = np.bincount(groups + 1)[groups + 1] * (groups >= 0)
-        noise = kernel.noise / examples.weights + kernel.shared_noise * sizes
-        for start in range(0, len(groups), BLOCK_ROWS):
+        """Yield blocks of rows with their Λ^−½ Φ and Λ^−½."""
+        noise = self.kernel.noise / examples.weights
+        for start in range(0, len(noise), BLOCK_ROWS):
             features, rest = self.features(
                 examples.features.take(rows := slice(start, start + BLOCK_ROWS))
             )
