@@ -22,7 +22,8 @@ from jisrc.validation.folds import Progress
 
 # With more columns or classes than these, the whitened kernel is taken. They are rules of thumb.
 MOST_COLUMNS, MOST_CLASSES = 400, 64
-# So it is for an assay, whose many measurements vary together in ways that whitening removes.
+# So it is for an assay: a table of continuous measurements that has so many of them, or under ten
+# rows for each. There whitening gains more than ramps do.
 FEWEST_IN_ASSAY = 48
 
 
@@ -32,10 +33,10 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
     """Classify by ridge codes on the training rows, in a kernel that is learned from them.
 
     A table gets the column kernel, which has a weight for each column and for ramps between its
-    quantiles. Images, spectra, assays and very wide tables get the whitened kernel, for which gradient
-    descent sets τ, the shrinkage, the width and the features' weights on held-out rows. Several
-    such forms are blended, and the probabilities are calibrated for how much of a row is observed.
-    The features' units make no difference.
+    quantiles. Images, spectra, assays and very wide tables get the whitened kernel, for which
+    gradient descent sets τ, the shrinkage, the width and the features' weights on held-out rows.
+    Several such forms are blended, and the probabilities are calibrated for how much of a row is
+    observed. The features' units make no difference.
 
     Parameters
     ----------
@@ -151,7 +152,9 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         if len(kept) < 2:
             raise ValueError("only one class has rows whose sample_weight is not zero")
         self.classes_ = self.classes_[kept]
-        features, plan = self._prepare(X, rows, selection, labels, (groups, like, progress))
+        features, plan = self._prepare(
+            X, rows, selection, labels, (groups, like, progress), by_column
+        )
         head, columns = self._head(own), self.encoder_.of_feature
         if by_column:
             table = Table(features, columns, selection.weights, one_unit)
@@ -174,5 +177,6 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         if weighted and robust:
             raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")
         count, measured = rows.schema.usable.sum(), rows.schema.where(Continuous).sum()
-        wide = one_unit or count > MOST_COLUMNS or measured >= max(FEWEST_IN_ASSAY, 0.9 * count)
+        assay = measured >= 0.9 * count and (count >= FEWEST_IN_ASSAY or len(weights) < 10 * count)
+        wide = one_unit or assay or count > MOST_COLUMNS
         return bool(weighted or not (robust or wide or len(self.classes_) > MOST_CLASSES))

@@ -82,7 +82,8 @@ documented_isrc = SharedText(
     """,
     cv="""
     cv : int or cross-validation splitter, default=5
-        The number of stratified folds, or a scikit-learn splitter that makes them.
+        The number of stratified folds, or a scikit-learn splitter that makes them. The column
+        kernel takes three times as many folds of a table with up to 600 rows.
     """,
     groups="""
     groups : array of shape (n_samples,), default=None

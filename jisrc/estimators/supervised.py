@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 from jisrc.estimators.constraints import check_weights
 from jisrc.estimators.validating import SelfTuning, Validation
 from jisrc.features.schema import Typed
+from jisrc.prediction.column_search import n_folds
 from jisrc.prediction.search import TunedPredictor
 from jisrc.validation.copies import originals
 from jisrc.validation.folds import Progress
@@ -73,6 +74,7 @@ class Supervised(SelfTuning):
         selection: Selection,
         strata: np.ndarray,
         options: tuple[Any, Any, Progress | None],
+        by_column: bool = True,
     ) -> tuple:
         """Fit the encoder, and give the kept rows' features and the plan.
 
@@ -83,6 +85,8 @@ class Supervised(SelfTuning):
         features = self._encode_training(X, rows.take(np.sort(positions)), depth=1)
         features = features.take(np.argsort(np.argsort(positions)))
         cv = self._splits(strata, groups, selection.kept_as)
+        if by_column and isinstance(cv, int) and cv > 1:
+            cv = n_folds(cv, len(positions))
         groups = None if groups is None else np.ravel(groups)[positions]
         own = np.unique(strata[positions], return_inverse=True)[1]
         self.sources_ = positions

@@ -7,11 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
-from scipy.special import log_softmax
+from scipy.special import entr, log_softmax
 
 # The constants of this module are rules of thumb.
 # The variance of the prior on a class's coefficients.
 PRIOR_VARIANCE = 1.0
+# Estimates clearly help if they raise the log likelihood of the labels by this much.
+CLEAR_GAIN = 15
 # The errors' size is measured in so many ranges of the doubt.
 N_RANGES = 6
 # Its factor for the level of the prediction is drawn to 1, as by so many rows.
@@ -59,22 +61,30 @@ def _terms(opinions: Opinions, blend: float) -> tuple[np.ndarray, np.ndarray]:
     """The terms of the score by row and class, and the factors of the offsets by row.
 
     The terms are the ridge estimate of the probability, that estimate on two scales like a log's,
-    and the logistic fit's log probability. Each comes plain, and faded in with the doubt.
+    and the logistic fit's log probability. Each fades out with the doubt, and fades in again
+    under another coefficient.
     """
     estimates, odds = opinions.blended(blend), opinions.odds
     logs = -np.logaddexp(0, -odds)
     if estimates.shape[1] == 1:
         estimates, logs = np.c_[1 - estimates, estimates], np.c_[-odds, odds] / 2
-    ends = (0.3 * np.arcsinh(distance / 0.05) for distance in (estimates, 1 - estimates))
+    ends = 0.3 * np.arcsinh(estimates / 0.05), -0.3 * np.arcsinh((1 - estimates) / 0.05)
     plain = np.stack([3 * estimates, *ends, logs], axis=-1)
     doubt = opinions.doubt / (opinions.doubt + 0.5)
-    return np.concatenate([plain, plain * doubt[:, None, None]], axis=-1), np.c_[doubt**0, doubt]
+    return np.concatenate(
+        [plain * own[:, None, None] for own in (1 - doubt, doubt)], axis=-1
+    ), np.c_[doubt**0, doubt]
 
 
 def calibrate_classes(
     opinions: Opinions, labels: np.ndarray, weights: np.ndarray, blend: float
 ) -> ClassCalibration:
-    """Minimise the weighted cross-entropy, with label smoothing and a normal prior."""
+    """Minimise the weighted cross-entropy, with label smoothing and a normal prior.
+
+    On noise, held-out estimates tend to oppose their labels, and a calibration that turned them
+    round would seem to have learned something. So coefficients may be negative only once the
+    estimates have clearly helped without that.
+    """
     terms, fading = _terms(opinions, blend)
     (n_classes, count), smoothing = terms.shape[1:], 1 / (weights.sum() + 2)
     goals = np.eye(n_classes)[labels] * (1 - smoothing) + smoothing / n_classes
@@ -86,7 +96,11 @@ def calibrate_classes(
         value = flat @ flat / (2 * PRIOR_VARIANCE) - weights @ np.sum(goals * logs, axis=1)
         return value / weights.sum(), (gradient + flat / PRIOR_VARIANCE) / weights.sum()
 
-    best = optimize.minimize(value_and_gradient, np.zeros(count + 2 * n_classes), jac=True).x
+    bounds = [(0, None)] * count + [(None, None)] * 2 * n_classes
+    found = optimize.minimize(value_and_gradient, np.zeros(len(bounds)), jac=True, bounds=bounds)
+    if (entr(weights @ goals / weights.sum()).sum() - found.fun) * weights.sum() > CLEAR_GAIN:
+        found = optimize.minimize(value_and_gradient, found.x, jac=True)
+    best = found.x
     return ClassCalibration(blend, best[:count], best[count:].reshape(2, -1))
 
 

@@ -5,6 +5,7 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.linear_model import RidgeCV
 
 from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
@@ -159,16 +160,16 @@ class ColumnPredictor(Preprocessed):
         """
         generator, embedding = np.random.default_rng(0), self.embedding
         count = IMPORTANCE_ROWS * (4 if isinstance(embedding, Components) else 1)
-        rows = self._training.take(np.resize(generator.permutation(len(self.mask)), count))
+        rows = self._training.take(generator.permutation(len(self.mask))[:count])
         features = embedding.embed(rows)
         scores = self._centred_scores(features)
         if isinstance(embedding, Components):
-            means = np.asarray(features.means[:, : len(embedding.scales)], float)
-            slopes = np.linalg.solve(
-                means.T @ means + 0.01 * count * np.eye(means.shape[1]), means.T @ scores
+            sizes = np.linalg.norm(embedding.factors, axis=1)
+            coordinates = features.means[:, : len(sizes)] * sizes / embedding.scales
+            fit = RidgeCV(len(scores) * sizes[0] ** 2 * np.logspace(-9, 0, 10)).fit(
+                coordinates, scores
             )
-            ratios = embedding.scales / np.sum(embedding.factors**2, axis=1)
-            slopes = (embedding.factors.T * ratios) @ slopes
+            slopes = (embedding.factors.T / sizes) @ np.atleast_2d(fit.coef_).T
             return np.linalg.norm(slopes, axis=1) * self.scaled.std(axis=0) / embedding.spreads
         owners = np.full(features.means.shape[1], -1)
         known = np.r_[embedding.columns, embedding.columns[embedding.holed]]

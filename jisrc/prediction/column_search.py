@@ -6,7 +6,7 @@ calibration and the validation rest on rows that had no part in the free weights
 """
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from jisrc.features.scaling import unit_ranges, varies
 from jisrc.features.warping import Warp
 from jisrc.kernels.columns.components import Components, fit_components
 from jisrc.kernels.columns.evidence import Examples, Job, learn_kernels
+from jisrc.kernels.columns.features import Embedding
 from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 from jisrc.kernels.columns.ramps import Ramps, fit_ramps
 from jisrc.kernels.columns.ridge import Basis
@@ -37,12 +38,18 @@ N_FREE, FREE, TIED = 3, 0.5, 0.01
 # A free kernel has so many landmarks, or the second number in a table of more than the third.
 N_LANDMARKS, N_LANDMARKS_IF_LONG, LONG = 1024, 1536, 8000
 N_TIED_LANDMARKS = 768
+SHORT = 600
 # A table with more features than this is taken as dense rows.
 MOST_FEATURES = 1024
 # In the calibration, the lines with more holes count so much together beside the table's own.
 OTHER_LINES = 0.12
 # A group shares its target if under this fraction of the variance lies within groups.
 SHARED_TARGETS = 0.2
+
+
+def n_folds(asked: int, n_rows: int) -> int:
+    """A short table's fits are cheap, and would miss a whole fold much more than a long table's."""
+    return asked * (N_FREE if n_rows <= SHORT else 1)
 
 
 class Table(NamedTuple):
@@ -130,11 +137,14 @@ def tune_column_predictor(
     fits = map_on_host(fit, range(len(jobs)), landmarks)
     plan.progress(total - 2, total)
 
+    embeddings: Sequence[Embedding] = [embedding] * len(left_out)
+    if isinstance(embedding, Ramps):
+        embeddings = embedding.for_folds(rows, examples.features, left_out)
     parts = [
         opinions_of(
             [fits[owners[fold]].folds[fold].on_device()],
             fits[-1].folds[fold].on_device(),
-            embedding.embed(samples),
+            embeddings[fold].embed(samples),
             targets.shape[1],
         )
         for fold, samples in enumerate(lines.samples)

@@ -12,6 +12,15 @@ from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer
 from tests.reference import make_table
 
 TABLE = make_table()
+
+
+class ByColumn(ISRCClassifierCV):
+    """It takes the column kernel whatever the table's shape."""
+
+    def _suits_columns(self, *_):
+        return True
+
+
 ESTIMATORS = {
     "paper": ISRCClassifier(scale=False),
     "scaled": ISRCClassifier(),
@@ -20,6 +29,7 @@ ESTIMATORS = {
     "ridge": ISRCClassifier(penalty="l2"),
     "kernel": ISRCClassifier(metric="whitened", kernel="rbf"),
     "tuned": ISRCClassifierCV(n_steps=3, cv=3),
+    "columns": ByColumn(n_steps=2, cv=2),
     "imputer": ISRCImputer(),
 }
 every_estimator = pytest.mark.parametrize("name", ESTIMATORS)
@@ -83,7 +93,7 @@ def test_a_common_unit_changes_nothing(name, unit):
         )
 
 
-@pytest.mark.parametrize("name", ["scaled", "tuned", "imputer"])
+@pytest.mark.parametrize("name", ["scaled", "tuned", "columns", "imputer"])
 def test_each_columns_own_unit_and_origin_change_nothing(name):
     units = 10 ** np.random.default_rng(0).uniform(-3, 3, 20)
     origins = 1e3 * units * np.arange(-10, 10)
@@ -156,7 +166,7 @@ def test_a_step_limit_gives_one_warning_with_the_count_and_the_worst_gap(name):
     assert len(caught) == 1
 
 
-@pytest.mark.parametrize("name", ["paper", "tuned"])
+@pytest.mark.parametrize("name", ["paper", "tuned", "columns"])
 def test_batches_of_1_to_40_rows_compile_a_handful_of_times(name, compilations):
     model = fitted(name)
     compilations.clear()

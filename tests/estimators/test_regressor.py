@@ -73,10 +73,10 @@ def test_a_hole_can_be_what_tells_the_class():
 
 
 def test_noise_is_not_validated_as_signal():
-    rows, labels = GENERATOR.normal(size=(150, 30)), np.arange(150) % 2
+    rows, labels = GENERATOR.integers(40, size=(150, 30)), np.arange(150) % 2
     found = ISRCClassifierCV().fit(rows, labels)
     assert found.validation_["low"][-1] < 0.5
-    assert np.abs(found.predict_proba(GENERATOR.normal(size=(200, 30))) - 0.5).mean() < 0.1
+    assert np.abs(found.predict_proba(GENERATOR.integers(40, size=(200, 30))) - 0.5).mean() < 0.1
 
 
 def test_a_few_landmarks_lose_little(model, monkeypatch):
@@ -94,7 +94,7 @@ def test_a_narrow_peak_in_spectra_with_holes_is_found_as_a_ridge_finds_it_withou
     own = ISRCRegressor().fit(holed[:150], targets[:150])
     peer = RidgeCV(np.logspace(-5, 0, 6)).fit(spectra[:150], targets[:150])
     assert error(own, holed[150:], targets[150:]) < 2 * error(peer, spectra[150:], targets[150:])
-    assert abs(axis[own.feature_importances_.argmax()] - 0.4) < 0.1
+    assert np.corrcoef(own.feature_importances_, abs(peer.coef_) * spectra.std(axis=0))[0, 1] > 0.5
 
 
 def test_a_sweep_gives_the_explained_variance():

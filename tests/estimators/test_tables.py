@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy.stats import binomtest
 from sklearn.datasets import load_wine
 
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, load, save
@@ -105,7 +106,9 @@ def test_each_line_of_the_validation_has_every_row_once(classifier):
     table = pd.DataFrame(classifier.validation_).set_index("p")
     assert table["Largest class"].tolist() == [pd.Series(LABELS[:90]).value_counts().max() / 90] * 6
     assert table.loc[1, "Balanced"] == pytest.approx(classifier.recall_.mean())
-    assert table.loc[1, "low"] < classifier.score(HOLED[90:], LABELS[90:]) <= table.loc[1, "high"]
+    # The new rows are a sample too, so it is their interval that must meet the validation's.
+    new = binomtest(np.sum(classifier.predict(HOLED[90:]) == LABELS[90:]), 90).proportion_ci()
+    assert max(new.low, table.loc[1, "low"]) < min(new.high, table.loc[1, "high"])
     # One column is left, which is a hole in 15% of the rows. Those are right a third of the time.
     assert table.loc[0.1, "ISRC"] < 0.9
 

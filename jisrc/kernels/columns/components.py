@@ -87,7 +87,7 @@ def fit_components(rows: Observed, spreads: np.ndarray) -> Components:
     """For training `rows`, whose features are to be divided by the `spreads`."""
     rows = rows.take(slice(None, None, len(rows.mask) // 4096 + 1))
     filled, holed = np.asarray(rows.fill(rows.column_means())), not rows.mask.all()
-    most = min(MOST_COMPONENTS, len(filled) - 1, filled.shape[1])
+    most = min(MOST_COMPONENTS, -(-len(filled) // 2), filled.shape[1])
     # Few components cannot fit the last round's fills by heart.
     ranks = [max(1, most >> (2 * left + 1)) for left in range(N_ROUNDS - 1, -1, -1)] * holed
     for rank in [*ranks, most]:

@@ -4,9 +4,13 @@ Each row has its own holes, so a factorisation would serve one row. Conjugate gr
 precision matrix serve all rows with one product for each step.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy import linalg
+
+from jisrc.core.batching import map_on_host
 
 # The constants of this module are rules of thumb.
 N_STEPS = 10
@@ -85,14 +89,36 @@ def fit_conditional(
     return found._replace(variances=variances.astype(np.float32))
 
 
+def without_rows(
+    gaussian: Conditional,
+    means: np.ndarray,
+    holes: np.ndarray,
+    columns: np.ndarray,
+    left_out: Sequence[np.ndarray],
+) -> list[Conditional]:
+    """The Gaussian as it would be without each set of the rows, whose features have these `means`.
+
+    One that has seen a row remembers it, and would fill its hidden entries too well.
+    """
+    errors = gaussian.errors(holes, np.random.default_rng(0))
+    whole = means.T @ means + errors.T @ errors
+
+    def without(flags: np.ndarray) -> Conditional:
+        own = np.vstack([means[flags], errors[flags]])
+        covariance = (whole - own.T @ own) / max(np.sum(~flags), 1)
+        return _conditional(covariance, columns, gaussian.shrinkage)._replace(
+            variances=gaussian.variances
+        )
+
+    return map_on_host(without, left_out)
+
+
 def _conditional(covariance: np.ndarray, columns: np.ndarray, shrinkage: float) -> Conditional:
     shrunk = np.where(columns[:, None] == columns, 1.0, 1 - shrinkage) * covariance.astype(float)
     precision = np.linalg.inv(shrunk + NUGGET * np.diag(np.diag(shrunk) + 0.01))
-    root, inverse_root = np.zeros((2, *precision.shape))
-    for column in np.unique(columns):
-        own = np.ix_(*[np.flatnonzero(columns == column)] * 2)
-        root[own] = np.linalg.cholesky(precision[own])
-        inverse_root[own] = np.linalg.inv(root[own])
+    # The factor of a matrix with a block for each column has the same blocks.
+    root = np.linalg.cholesky(precision * (columns[:, None] == columns))
+    inverse_root = linalg.lapack.dtrtri(root, lower=True)[0]
     parts = inverse_root @ precision @ inverse_root.T, root, inverse_root, np.zeros(len(root))
     precision, root, inverse_root, variances = (part.astype(np.float32) for part in parts)
     return Conditional(precision, root, inverse_root, variances, shrinkage)

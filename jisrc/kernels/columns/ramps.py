@@ -7,13 +7,14 @@ and a column that had holes in training gets an indicator for those.
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from jisrc.core.batching import map_on_host
 from jisrc.core.observed import Observed
 from jisrc.kernels.columns.features import Features, Hierarchy, width_for
-from jisrc.kernels.columns.holes import Conditional, fit_conditional
+from jisrc.kernels.columns.holes import MOST_ROWS, Conditional, fit_conditional, without_rows
 
 LINEAR, RAMP, LEVEL, HOLE = range(4)
 # A number has at most so many ramps, and fewer if all numbers would have more than so many
@@ -71,6 +72,19 @@ class Ramps:
 
         map_on_host(embed_block, range(0, count, BLOCK_ROWS))
         return Features(means, variances)
+
+    def for_folds(
+        self, rows: Observed, features: Features, left_out: Sequence[np.ndarray]
+    ) -> list["Ramps"]:
+        """For each set of the training `rows`, an embedding whose Gaussian has not seen them."""
+        if len(rows.mask) > MOST_ROWS:
+            return [self] * len(left_out)
+        known = (
+            np.asarray(features.means[:, : len(self.sources)]),
+            ~np.asarray(rows.mask)[:, self.sources],
+        )
+        gaussians = without_rows(self.conditional, *known, self.columns, left_out)
+        return [dataclasses.replace(self, conditional=own) for own in gaussians]
 
 
 def _shaped(
