@@ -25,7 +25,7 @@ nav:
   - Tables: tables.md
   - Choosing a method: choosing.md
   - The command line: commands.md
-  - Classifiers and the imputer: estimators.md
+  - Classifiers, regressor and imputer: estimators.md
   - Solving and classifying: solving.md
   - Sparse codes and dictionaries: sparse.md
   - Low rank: lowrank.md
