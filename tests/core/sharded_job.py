@@ -10,7 +10,7 @@ import numpy as np
 
 import jisrc
 from jisrc import recovery, tuning
-from jisrc.estimators import ISRCClassifier
+from jisrc.estimators import ISRCClassifier, ISRCRegressor
 from tests.reference import make_problem, make_table
 
 
@@ -21,6 +21,7 @@ def solve():
 def job():
     table, (atoms, samples, mask) = make_table(), make_problem(count=37)
     classifier = ISRCClassifier(kernel="rbf", penalty="l2").fit(table.rows, table.labels)
+    regressor = ISRCRegressor(n_steps=2, cv=2, p=1.0).fit(table.rows[:, 1:4], table.rows[:, 0])
     validation = tuning.Validation(atoms, samples, mask)
     learned = tuning.learn(validation, "completion", tau=30.0, iterations=2, schedule=2)
     swept = tuning.sweep(table.rows, table.labels, [0.2, 0.6], repeats=5, methods="NN")
@@ -28,6 +29,7 @@ def job():
         "solve": solve(),
         "omp": recovery.omp(atoms, samples, mask, n_nonzero_coefs=3).codes,
         "predict": classifier.predict_proba(table.holed[:31]),
+        "regression": regressor.predict(table.truth[:31, 1:4]),
         "sweep": swept["accuracy"],
         "gradient": np.log(learned.history.parameters["tau"]),
     }
