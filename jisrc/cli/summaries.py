@@ -83,7 +83,15 @@ def recall_sentence(names: Sequence[str], recalls: np.ndarray, sizes: np.ndarray
 
 def error_table(validation: Mapping[str, np.ndarray]) -> Table:
     """From a regressor's `validation_`. The baselines' figures are root mean square errors too."""
-    headings = "Known\ncells", "RMSE", "95%\ninterval", "R²", "MAE", "Nearest\nneighbour", "Mean"
+    headings = (
+        "Known\ncells",
+        "RMSE",
+        "95%\ninterval",
+        "R²",
+        "MAE",
+        "RMSE of\nnearest",
+        "RMSE of\nthe mean",
+    )
     table = Table(*headings, box=None)
     for line in pd.DataFrame(validation).to_dict("records")[::-1]:
         own, low, high, *rest = (

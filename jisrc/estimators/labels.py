@@ -9,7 +9,7 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_consistent_length, column_or_1d
 
-from jisrc.features.fences import fit_fences
+from jisrc.features.fences import CODES, fit_fences
 from jisrc.features.schema import Typed
 from jisrc.features.spelling.cells import counted, number, plural
 from jisrc.features.targets import one_spelling_each
@@ -85,7 +85,10 @@ def read_numbers(estimator: Any, rows: Typed, y: Any, groups: Any) -> np.ndarray
     if y.dtype.kind in "mM" or None in map(number, y if y.dtype.kind in "OU" else ()):
         raise ValueError("y must hold numbers; for classes, use ISRCClassifierCV")
     targets[known] = y.astype(float)
-    if (far := fit_fences(targets[:, None], False).far(targets[:, None])[:, 0]).any():
+    far = fit_fences(targets[:, None], False).far(targets[:, None])[:, 0]
+    # Several far targets that are no codes are the very cases that a user may care most about.
+    coded = np.isin(targets, CODES)
+    if (far := far & (coded | (np.sum(far & ~coded) == 1))).any():
         examples = counted("row", [f"{target:g}" for target in targets[far]])
         message = f"Left out for a target that is far from all others: {examples}."
         warnings.warn(message, UserWarning, stacklevel=3)

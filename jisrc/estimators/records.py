@@ -90,7 +90,7 @@ RECORDS = {
     "ClassCalibration": ("prediction.calibration:ClassCalibration", "blend coefficients offsets"),
     "NumberCalibration": (
         "prediction.calibration:NumberCalibration",
-        "blend doubts sizes levels factors",
+        "blend centre spread slopes doubts sizes levels factors",
     ),
     "NumberHead": ("prediction.number_head:NumberHead", "targets errors"),
     "ClassHead": ("prediction.class_head:ClassHead", "strata rule class_weights"),

@@ -127,8 +127,8 @@ class ISRCRegressor(RegressorMixin, Predicting, Supervised):
         ----------
         $X
         y : array of shape (n_samples,)
-            The target of each row. A row is left out, with a warning, if its target is NaN or lies
-            far from all others.
+            The target of each row. A row is left out, with a warning, if its target is NaN, or is a
+            code for missing or a lone value that lies far from all others.
         $groups
         $sample_weight
         $validation
@@ -174,7 +174,7 @@ class ISRCRegressor(RegressorMixin, Predicting, Supervised):
         ----------
         $X
         coverage : float, default=0.9
-            That probability. No range is wider than the largest held-out errors.
+            That probability.
 
         Returns
         -------

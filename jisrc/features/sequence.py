@@ -71,7 +71,10 @@ def dates_the_rows(name: str | None, values: np.ndarray, is_date: bool) -> bool:
 
 
 def follows_the_rows(values: np.ndarray) -> bool:
-    """Whether the observed `values` rise or fall evenly from row to row, whatever they are."""
+    """Whether the observed `values` rise or fall evenly, as a count or in equal steps."""
     if len(values) < FEWEST_ROWS or not is_sorted(values):
         return False
-    return len(np.unique(values)) >= FEWEST_ROWS and is_even(values)
+    # A sheet that is sorted by a measurement has steps of all sizes.
+    steps = np.diff(np.unique(values))
+    counted = not (values % 1).any() or steps.std() < 0.5 * steps.mean()
+    return len(steps) >= FEWEST_ROWS - 1 and bool(counted) and is_even(values)

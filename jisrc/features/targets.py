@@ -39,12 +39,12 @@ def as_numbers(labels: pd.Series, title: str, conventions: Conventions) -> np.nd
 def are_quantities(labels: Sequence[str], conventions: Conventions) -> bool:
     """Whether the labels measure something, and do not name classes.
 
-    They must be numbers, with fractions or with many values. Many whole numbers are still classes
-    if they are about equally common, or count from 0 or 1 and all repeat.
+    They must be numbers, with fractions, with many values or with hardly a repeat. Many whole
+    numbers are still classes if they are about equally common, or count from 0 or 1 and all repeat.
     """
     counts = collections.Counter(label for label in labels if key(label) not in HOLES)
     evidence = NumberEvidence(list(counts), counts.total())
-    if len(counts) <= FEWEST_FRACTIONS or not evidence.fits:
+    if not evidence.fits:
         return False
     spelling = evidence.spelling(
         conventions._replace(semicolons=False, decimal=conventions.decimal or ".")
@@ -54,6 +54,8 @@ def are_quantities(labels: Sequence[str], conventions: Conventions) -> bool:
         if (value := spelling.read(label)) is not None:
             found[value] += count
     values, sizes = np.array([*found]), np.array([*found.values()])
+    if 3 < counts.total() < 1.25 * len(values):
+        return True
     if (values % 1).any() or spelling.unit:
         return len(values) > FEWEST_FRACTIONS
     numbered = (

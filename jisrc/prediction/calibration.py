@@ -14,8 +14,8 @@ from scipy.special import entr, log_softmax
 PRIOR_VARIANCE = 1.0
 # Estimates clearly help if they raise the log likelihood of the labels by this much.
 CLEAR_GAIN = 15
-# The errors' size is measured in so many ranges of the doubt.
-N_RANGES = 6
+# The errors' size is measured between these fractions of the most doubt, on at least so many rows.
+DOUBTS, FEWEST_IN_RANGE = np.array([0.01, 0.04, 0.12, 0.3, 0.6]), 8
 # Its factor for the level of the prediction is drawn to 1, as by so many rows.
 LEVEL_ROWS = 20
 # The tied kernel's part in the blend is drawn to the first number, as by so many rows.
@@ -105,9 +105,16 @@ def calibrate_classes(
 
 
 class NumberCalibration(NamedTuple):
-    """An error's size is interpolated in the doubt, and multiplied by a factor for the level."""
+    """It is for opinions on the standard scores (target − `centre`) / `spread`.
+
+    A row's doubt is the variance that its holes leave in a linear fit with these `slopes`. An
+    error's size is interpolated in that, and multiplied by a factor for the prediction's level.
+    """
 
     blend: float
+    centre: float
+    spread: float
+    slopes: np.ndarray
     doubts: np.ndarray
     sizes: np.ndarray
     levels: np.ndarray
@@ -116,26 +123,44 @@ class NumberCalibration(NamedTuple):
     def scores(self, opinions: Opinions) -> np.ndarray:
         """Each row's prediction, and the size of its error."""
         predictions = opinions.blended(self.blend)[:, 0]
-        sizes = np.interp(opinions.doubt, self.doubts, self.sizes)
-        return np.c_[predictions, sizes * np.interp(predictions, self.levels, self.factors)]
+        sizes = np.sqrt(np.interp(opinions.doubt, self.doubts, self.sizes**2))
+        # The factor is for the part of an error that does not come from holes.
+        factors = np.interp(predictions, self.levels, self.factors)
+        sizes *= factors ** ((self.sizes[0] / sizes) ** 2)
+        return np.c_[self.centre + self.spread * predictions, self.spread * sizes]
+
+
+class Standard(NamedTuple):
+    """The standard scores of a number, and a linear fit to them."""
+
+    centre: float
+    spread: float
+    slopes: np.ndarray
+    most_doubt: float  # that of a row with nothing observed
 
 
 def calibrate_numbers(
-    opinions: Opinions, targets: np.ndarray, weights: np.ndarray, blend: float
+    opinions: Opinions, scores: np.ndarray, weights: np.ndarray, blend: float, standard: Standard
 ) -> NumberCalibration:
-    """Measure the mean absolute errors. They grow with the doubt, and may with the prediction."""
+    """Measure the mean absolute errors. They grow with the doubt, and may with the prediction.
+
+    With nothing observed they are those of the mean, whatever holes the validation has had.
+    """
     predictions, doubt = opinions.blended(blend)[:, 0], opinions.doubt
-    errors = np.abs(predictions - targets)
-    edges = np.quantile(doubt[doubt > 0], np.arange(N_RANGES) / N_RANGES) if doubt.any() else []
-    doubts, sizes, counts = _means_in_ranges(doubt, edges, errors, np.ones(len(errors)))
-    sizes = optimize.isotonic_regression(sizes, weights=counts).x.clip(min=1e-300)
-    edges, ratios = (
-        np.quantile(predictions, [0.2, 0.5, 0.8]),
-        errors / np.interp(doubt, doubts, sizes),
-    )
+    errors, most = np.abs(predictions - scores), standard.most_doubt
+    edges = np.unique(np.r_[1e-30, most * DOUBTS])
+    doubts, sizes, counts = _means_in_ranges(doubt, edges, errors, weights)
+    # A range that few rows fall in says little, unless it is the first.
+    kept = ((counts >= FEWEST_IN_RANGE * weights.mean()) & (doubts < most)) | (doubts == doubts[0])
+    doubts, sizes, counts = doubts[kept], sizes[kept], counts[kept]
+    sizes = optimize.isotonic_regression(sizes, weights=counts).x.clip(min=1e-150)
+    plain = np.average(np.abs(scores), weights=weights)
+    doubts, sizes = np.r_[doubts, max(most, doubts[-1])], np.r_[sizes, max(plain, sizes[-1])]
+    ratios = errors / np.sqrt(np.interp(doubt, doubts, sizes**2))
+    edges = np.quantile(predictions, [0.2, 0.5, 0.8])
     levels, factors, counts = _means_in_ranges(predictions, edges, ratios, weights)
     factors = (counts * factors + LEVEL_ROWS) / (counts + LEVEL_ROWS)
-    return NumberCalibration(blend, doubts, sizes, levels, factors)
+    return NumberCalibration(blend, *standard[:3], doubts, sizes, levels, factors)
 
 
 def _means_in_ranges(

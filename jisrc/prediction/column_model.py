@@ -114,10 +114,15 @@ class ColumnPredictor(Preprocessed):
             for kernel, landmarks, *rest in self.members
         ]
 
-    def _scores(self, features: Features) -> np.ndarray:
+    def _scores(self, features: Features, masks: np.ndarray | None = None) -> np.ndarray:
+        """Without the rows' `masks`, the sizes of a number's errors mean nothing."""
         *free, tied = self._expansions
-        n_targets = len(self.members[0].constant)
-        return self.calibration.scores(opinions_of(free, tied, features, n_targets))
+        opinions = opinions_of(free, tied, features, len(self.members[0].constant))
+        if isinstance(self.calibration, NumberCalibration) and masks is not None:
+            opinions = opinions._replace(
+                doubt=self.embedding.variance(masks, self.calibration.slopes)
+            )
+        return self.calibration.scores(opinions)
 
     @small_lapack()
     def predict(self, samples: Observed, limits: Limits, coded: bool = False) -> Prediction:
@@ -125,7 +130,7 @@ class ColumnPredictor(Preprocessed):
         scaled = self.preprocessor.apply(samples)
         features, mask = self.embedding.embed(scaled), np.asarray(scaled.mask)
         informed = np.asarray(mask.any(axis=1))
-        outputs = self.head.outputs(self._scores(features), informed)
+        outputs = self.head.outputs(self._scores(features, mask), informed)
         codes = np.zeros((len(mask), 0))
         if coded:
             basis, examples, factor = self._coder

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 
 import numpy as np
+from scipy.special import stdtrit
 
 from jisrc.kernels.strata import Strata
 from jisrc.prediction.metrics import mean_interval
@@ -48,15 +49,21 @@ class NumberHead:
         ends = np.interp(
             [rank, len(self.errors) + 1 - rank], np.arange(len(self.errors)) + 1, self.errors
         )
+        if rank < 1:
+            # So few errors cannot show such a tail, and Student's distribution stands in.
+            reach = stdtrit(max(len(self.errors) - 1, 1), (1 + coverage) / 2) * np.sqrt(
+                np.mean(self.errors**2)
+            )
+            ends = np.array([min(ends[0], -reach), max(ends[1], reach)])
         low, high = (
             outputs[:, 0] + end * outputs[:, 1] for end in (min(ends[0], 0), max(ends[1], 0))
         )
         return self._signed(low), self._signed(high)
 
     def _signed(self, values: np.ndarray) -> np.ndarray:
-        return values.clip(
-            0 if self.targets.min() >= 0 else -np.inf, 0 if self.targets.max() <= 0 else np.inf
-        )
+        """Targets of one sign are not predicted nearer to zero than half of the way."""
+        least, most = self.targets.min(), self.targets.max()
+        return values.clip(least / 2 if least >= 0 else -np.inf, most / 2 if most <= 0 else np.inf)
 
     def evaluate(
         self, outputs: np.ndarray, nearest: np.ndarray, targets: np.ndarray, groups: np.ndarray

@@ -101,3 +101,12 @@ def test_a_sweep_gives_the_explained_variance():
     table = sweep(ISRCRegressor(n_steps=8), ROWS[:150], TARGETS[:150], p=[0.2, 1], repeats=1)
     few, every = table.query("method == 'ISRC'")["r2"]
     assert few < 0.4 < 0.6 < every
+
+
+def test_an_interval_widens_when_twin_columns_are_both_lacking_and_an_offset_costs_no_digits():
+    rows = np.c_[ROWS[:, 0], ROWS[:, 0] + 0.02 * ROWS[:, 1], ROWS[:, 2:]]
+    targets = 1e12 + 20 * ROWS[:, 0] + TARGETS / 10
+    model = ISRCRegressor(p=1.0).fit(rows[:150], targets[:150])
+    assert model.score(rows[150:], targets[150:]) > 0.98
+    low, high = model.interval(np.where(np.arange(8) < 2, np.nan, rows[150:]), 0.8)
+    assert np.mean((low <= targets[150:]) & (targets[150:] <= high)) > 0.7

@@ -49,6 +49,15 @@ class Components:
         means[:, :rank], variances[:, :rank] = codes * self.scales, doubts * self.scales**2
         return Features(means, variances)
 
+    def variance(self, masks: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        noise, diagonal = self._diagonal(masks.astype(float))
+        return noise / diagonal @ (self.scales * slopes[: len(self.scales)]) ** 2
+
+    def _diagonal(self, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's noise, which is 0 if it is complete, and the diagonal of its system."""
+        noise = self.noise * (1 - seen.mean(axis=1, keepdims=True))
+        return noise, seen @ (self.factors**2).T + noise
+
     def codes(self, samples: Observed) -> tuple[np.ndarray, np.ndarray]:
         """Each row's codes, and roughly the variances that its holes add to them."""
         mask, factors = np.asarray(samples.mask), self.factors
@@ -57,9 +66,7 @@ class Components:
         pull, doubts = deviations @ factors.T, np.zeros((len(mask), len(factors)))
         codes = pull / energies
         if len(rows := np.flatnonzero(~mask.all(axis=1))):
-            seen = mask[rows].astype(float)
-            noise = self.noise * (1 - seen.mean(axis=1, keepdims=True))
-            diagonal = seen @ (factors**2).T + noise
+            noise, diagonal = self._diagonal(seen := mask[rows].astype(float))
             codes[rows] = _solve(factors, seen, noise, diagonal, pull[rows])
             doubts[rows] = noise / diagonal
         return codes, doubts

@@ -39,6 +39,9 @@ class Embedding(Protocol):
     def embed(self, samples: Observed) -> Features:
         """The features, padded to `width_for` their number."""
 
+    def variance(self, masks: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """For each mask, the variance that its holes leave in features @ `slopes`."""
+
 
 def width_for(count: int) -> int:
     """The padded number of features."""

@@ -43,6 +43,12 @@ class Conditional(NamedTuple):
         factor = np.linalg.cholesky(self.precision.astype(float)).astype(np.float32)
         return self._solve(generator.standard_normal(holes.shape, np.float32) @ factor.T, holes)
 
+    def variance(self, holes: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        """The conditional variance of features @ `slopes`, for each row of `holes`."""
+        rows, found = np.flatnonzero(holes.any(axis=1)), np.zeros(len(holes))
+        found[rows] = self._solve(self.inverse_root @ slopes, holes[rows]) @ slopes
+        return found.clip(min=0)
+
     def _solve(self, targets: np.ndarray, holes: np.ndarray) -> np.ndarray:
         """Solve each row's system on its holes, and answer in the features' coordinates."""
         weights = holes.astype(np.float32)

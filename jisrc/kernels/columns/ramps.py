@@ -73,6 +73,13 @@ class Ramps:
         map_on_host(embed_block, range(0, count, BLOCK_ROWS))
         return Features(means, variances)
 
+    def variance(self, masks: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+        blocks = np.array_split(~masks[:, self.sources], -(-len(masks) // BLOCK_ROWS))
+        own = slopes[: len(self.sources)].astype(np.float32)
+        return np.concatenate(
+            map_on_host(lambda holes: self.conditional.variance(holes, own), blocks)
+        )
+
     def for_folds(
         self, rows: Observed, features: Features, left_out: Sequence[np.ndarray]
     ) -> list["Ramps"]:
