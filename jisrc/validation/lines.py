@@ -12,6 +12,8 @@ from jisrc.validation.splits import Split
 # Of more rows than this, a random sample is held out. The interval of an accuracy is then within
 # about two points either way.
 MOST_HELD_OUT = 2500
+# Wide rows cost more, so they are limited to so many entries in all, but to no fewer than 200 rows.
+MOST_ENTRIES, FEWEST_HELD_OUT = 2**17, 200
 
 
 class Lines:
@@ -28,7 +30,11 @@ class Lines:
     """
 
     def __init__(self, rows: Observed, usable: np.ndarray, plan: Plan, sharing: int = 1) -> None:
-        most, generator = -(-MOST_HELD_OUT // len(plan.splits)), plan.generator
+        width = len(usable) if plan.masks.columns is None else len(np.unique(plan.masks.columns))
+        most = min(max(MOST_ENTRIES // width, FEWEST_HELD_OUT), MOST_HELD_OUT)
+        # Folds may differ in size, so none is cut unless all together are too many.
+        whole, generator = sum(len(test) for _, test in plan.splits) <= most, plan.generator
+        most = most if whole else -(-most // len(plan.splits))
         self.plan = plan
         self.splits = [
             Split(train, generator.permutation(test)[:most])
