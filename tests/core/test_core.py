@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from jisrc.core import batching
+from jisrc.core import batching, compilation
 from jisrc.core.compilation import pytree, small_lapack
 from jisrc.core.hardware import CPU
 from jisrc.core.linalg import positive_inverse, row_norms, safe_ratio
@@ -103,6 +103,7 @@ def test_overlapping_scopes_leave_the_blas_threads_as_they_were():
             entered.set()
             may_leave.wait(60)
 
+    compilation._thread_pools.cache_clear()  # An earlier test's peer may have brought its own BLAS.
     with small_lapack():
         pass  # This loads the libraries.
     with threadpool_limits(2, "blas"):
