@@ -137,8 +137,10 @@ def nearest(value: Any, kind: pa.DataType) -> Any:
         return value.round("D").date()
     if isinstance(value, pd.Timestamp | pd.Timedelta):
         value = value.tz_convert(None) if getattr(value, "tz", None) else value
+        if value != value.as_unit(kind.unit):  # Old pandas cannot round to a finer unit.
+            value = value.round(kind.unit)
         # Older versions of Arrow take a Timedelta to count nanoseconds, whatever its unit.
-        return int(value.round(kind.unit).as_unit(kind.unit).asm8.view(np.int64))
+        return int(value.as_unit(kind.unit).asm8.view(np.int64))
     if isinstance(value, int | float) and not pa.types.is_temporal(kind):
         return text(value)
     return value

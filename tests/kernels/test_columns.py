@@ -48,9 +48,9 @@ def test_the_logistic_fit_is_scikit_learns_on_the_same_features():
     examples, basis = Examples(FEATURES, TARGETS, WEIGHTS), Basis(KERNEL, FEATURES, np.arange(60))
     [found] = basis.logistic(examples, labels, [], basis.systems(examples, [])[0], 2.0)
     features = basis.features(FEATURES)[0]
-    peer = LogisticRegression(C=4, fit_intercept=False, tol=1e-8).fit(
-        features, labels[:, 0], WEIGHTS
-    )
+    # Four times the weights is a prior variance of 4, in every version of scikit-learn.
+    peer = LogisticRegression(fit_intercept=False, tol=1e-8)
+    peer.fit(features, labels[:, 0], 4 * WEIGHTS)
     np.testing.assert_allclose(features @ found[:, 0], peer.decision_function(features), atol=0.05)
 
 
