@@ -146,7 +146,7 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
             self._weights(sample_weight, labelled.known, len(labels)),
             shares_one_unit(rows),
         )
-        by_column = self._suits_columns(rows, one_unit, weights)
+        by_column = self._suits_columns(rows, labels, one_unit, weights)
         selection = select(rows, labels, weights, merge=by_column)
         kept, own = np.unique(labels[selection.positions], return_inverse=True)
         if len(kept) < 2:
@@ -171,12 +171,17 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         self.temperature_ = 1.0 if by_column else 1 / sum(form.weights[1] for form in self.forms_)
         return self
 
-    def _suits_columns(self, rows: Typed, one_unit: bool, weights: np.ndarray) -> bool:
+    def _suits_columns(
+        self, rows: Typed, labels: np.ndarray, one_unit: bool, weights: np.ndarray
+    ) -> bool:
         """Whether to take the column kernel. Only it weighs rows; only the other is robust."""
         weighted, robust = np.ptp(weights[weights > 0]) > 0, self.loss in ("absolute", "huber")
         if weighted and robust:
             raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")
         count, measured = rows.schema.usable.sum(), rows.schema.where(Continuous).sum()
-        assay = measured >= 0.9 * count and (count >= FEWEST_IN_ASSAY or len(weights) < 10 * count)
+        # Copies of a row are a weight, so a short table with copies goes where weights go.
+        short = np.count_nonzero(weights) < 10 * count and count < FEWEST_IN_ASSAY
+        short = short and np.ptp(select(rows, labels, weights, merge=True).weights) == 0
+        assay = measured >= 0.9 * count and (count >= FEWEST_IN_ASSAY or short)
         wide = one_unit or assay or count > MOST_COLUMNS
         return bool(weighted or not (robust or wide or len(self.classes_) > MOST_CLASSES))
