@@ -89,7 +89,8 @@ class Date(Timed):
             return super().nearest(estimates)
         since = np.nan_to_num(estimates.clip(self.earliest, self.latest) - self.earliest)
         counts = self.months * np.round(since / (self.months * MONTH)).astype(int)
-        return _seconds(np.datetime64(int(self.earliest), "s").astype("datetime64[M]") + counts)
+        first = np.datetime64(int(self.earliest), "s").astype("datetime64[M]")
+        return _seconds(first + counts.astype("timedelta64[M]"))
 
     def described(self, value: float) -> str:
         return str(np.datetime64(round(value), "s")).replace("T", " ").removesuffix(" 00:00:00")
