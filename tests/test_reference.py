@@ -21,7 +21,7 @@ UNPUBLISHED = {"prepare", "sharded", "stream", "save", "load", "migrate", "hold_
 RESULTS = {
     *("Classification", "Dictionary", "Solution", "Explanation", "Path", "Recovery", "Learner"),
     *("Columns", "Completion", "Factorisation", "Landmarks", "LowRank", "Separation", "Skeleton"),
-    *("Estimate", "History", "Learned", "Validation"),
+    *("Estimate", "History", "Learned", "Pooled", "Validation"),
 }
 
 

@@ -8,6 +8,8 @@ from .dictionary import DictionaryLearning as DictionaryLearning
 from .imputer import ISRCImputer as ISRCImputer
 from .migration import migrate as migrate
 from .nmf import NMF as NMF
+from .pooling import Pooled as Pooled
+from .pooling import pool as pool
 from .regressor import Estimate as Estimate
 from .regressor import ISRCRegressor as ISRCRegressor
 from .robust_pca import RobustPCA as RobustPCA
