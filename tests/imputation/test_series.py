@@ -199,6 +199,27 @@ def test_a_trend_and_a_constant_are_continued():
     assert (scales < 1e-6).all()
 
 
+def test_a_lone_spike_spoils_no_other_hole_and_a_high_spell_is_kept():
+    truth, holes = autoregression(2000, 0.95), runs(2000, 3, 20)
+    spiked = truth.copy()
+    spiked[500] = 1e4
+    centres = fill(evenly(2000), track_of(spiked, holes))[0]
+    assert rmse(centres, truth[holes]) < 1.15 * rmse(line(truth, holes), truth[holes])
+    groups = np.arange(2000) // 5
+    truth = rng().standard_normal(400)[groups] + 1000 * (groups == 2)
+    centres = fill(Timeline(np.arange(2000.0), groups), track_of(truth, holes))[0]
+    assert rmse(centres, truth[holes]) < 0.01
+
+
+def test_rain_beats_lines_and_has_wider_scales_in_wet_spells():
+    wetness, holes = np.maximum(autoregression(3000, 0.95) - 1, 0), runs(3000, 3, 15)
+    truth = wetness * rng(1).exponential(size=3000)
+    centres, scales, _ = fill(evenly(3000), track_of(truth, holes))
+    assert rmse(centres, truth[holes]) < rmse(line(truth, holes), truth[holes])
+    wet = wetness[holes] > 0
+    assert np.median(scales[wet]) > 2 * np.median(scales[~wet])
+
+
 def test_units_and_the_order_of_rows_change_nothing_and_the_model_is_plain():
     truth, holes, order = autoregression(300, 0.9), runs(300, 3, 25), rng().permutation(300)
     centres, scales, _ = fill(evenly(300), track_of(truth, holes))

@@ -42,26 +42,33 @@ class Blend(NamedTuple):
 
     line_weight: float
     usual_news: float
+    least_known: float  # Few of the rows that the weights were fitted on were less complete.
     row_weights: np.ndarray
     scale_weights: np.ndarray
 
 
+UNFITTED = Blend(0.0, 0.0, 0.0, ROW_PRIOR, SCALE_PRIOR)
+
+
 def news_power(evidence: Evidence) -> np.ndarray:
+    """The square of each row's news, as a multiple of the kriging variance."""
     return np.mean(evidence.news**2, axis=1) / evidence.variances
 
 
-def trust(evidence: Evidence, usual_news: float) -> np.ndarray:
+def trust(blend: Blend, evidence: Evidence) -> np.ndarray:
     """How far each row's opinion counts, from 0 to 1.
 
     A row that has lost the cells on which its neighbours' opinions rest differs from them for that
     reason alone. This shows as excess power in the news of all rows that are as incomplete, and the
-    least-squares weight of a signal falls in proportion to such an excess.
+    least-squares weight of a signal falls in proportion to such an excess. Trust also fades in rows
+    that are less complete than those of the fit, down to none in a blank row.
     """
     levels = np.ceil(16 * (1 - evidence.known)).astype(int)
     counts = np.maximum(np.bincount(levels), 1)
     power = (np.bincount(levels, news_power(evidence)) / counts)[levels]
-    allowed = TOLERANCE * usual_news + 1e-12
-    return np.where(levels > 0, allowed / np.maximum(power, allowed), 1) * (evidence.known > 0)
+    allowed = TOLERANCE * blend.usual_news + 1e-12
+    familiar = np.minimum(evidence.known / max(blend.least_known, 1e-9), 1) ** 4
+    return familiar * np.where(levels > 0, allowed / np.maximum(power, allowed), 1)
 
 
 def row_terms(evidence: Evidence, base: np.ndarray, trusted: np.ndarray) -> np.ndarray:
@@ -81,16 +88,22 @@ def scale_terms(evidence: Evidence, trusted: np.ndarray) -> np.ndarray:
 
 
 def time_only(evidence: Evidence, line_weight: float) -> np.ndarray:
+    """The forecasts in an outage of whole rows."""
     return evidence.kriged + line_weight * (evidence.line - evidence.kriged)
 
 
 def centres(blend: Blend, evidence: Evidence, trusted: np.ndarray) -> np.ndarray:
+    """The forecasts, (n_cells, k)."""
     base = time_only(evidence, blend.line_weight)
     blended = base + row_terms(evidence, base, trusted) @ blend.row_weights
+    # Where time tells nothing, even a distrusted opinion is the best that there is.
+    fallback = (1 - trusted) * evidence.unexplained**4 * (evidence.known > 0)
+    blended += fallback[:, None] * (evidence.opinions - base)
     return np.where(evidence.alone[:, None], evidence.opinions, blended)
 
 
 def scales(blend: Blend, evidence: Evidence, trusted: np.ndarray) -> np.ndarray:
+    """About the standard deviations of the errors, (n_cells,)."""
     return np.exp(0.5 * (scale_terms(evidence, trusted) @ blend.scale_weights).clip(-40, 20))
 
 
@@ -98,16 +111,23 @@ def fit_centres(evidence: Evidence, truth: np.ndarray, n_gaps: float) -> Blend:
     """Fit a forecast's weights by least squares, on cells that are worth `n_gaps` separate gaps."""
     evidence, truth = evidence.take(~evidence.alone), truth[~evidence.alone]
     if not len(truth):
-        return Blend(0.0, 0.0, ROW_PRIOR, SCALE_PRIOR)
+        return UNFITTED
     towards = evidence.line - evidence.kriged
     gain = np.sum(towards * (truth - evidence.kriged)) / (np.sum(towards**2) + 1e-12)
-    line_weight = float(np.clip(gain, 0, 1))
+    blend = UNFITTED._replace(line_weight=float(np.clip(gain, 0, 1)))
 
     informed = evidence.known > 0
-    usual_news = float(news_power(evidence)[informed].sum() / max(informed.sum(), 1))
-    base = time_only(evidence, line_weight)
-    terms = row_terms(evidence, base, trust(evidence, usual_news)).reshape(-1, len(ROW_PRIOR))
-    residuals = (truth - base).ravel()
+    if not informed.any():
+        return blend
+    blend = blend._replace(
+        usual_news=float(news_power(evidence)[informed].mean()),
+        least_known=float(np.quantile(evidence.known[informed], 0.05)),
+    )
+    trusted, base = trust(blend, evidence), time_only(evidence, blend.line_weight)
+    terms = row_terms(evidence, base, trusted).reshape(-1, len(ROW_PRIOR))
+    residuals = (
+        truth - centres(blend._replace(row_weights=0 * ROW_PRIOR), evidence, trusted)
+    ).ravel()
     # The prior is as firm as the errors are large, so an exact relation is hardly shrunk.
     weights = ROW_PRIOR
     for _ in range(2):
@@ -115,7 +135,7 @@ def fit_centres(evidence: Evidence, truth: np.ndarray, n_gaps: float) -> Blend:
         design = np.vstack([terms, ridge * np.eye(len(weights))])
         wanted = np.append(residuals, ridge * ROW_PRIOR)
         weights = optimize.lsq_linear(design, wanted, (0, 2), method="bvls").x
-    return Blend(line_weight, usual_news, weights, SCALE_PRIOR)
+    return blend._replace(row_weights=weights)
 
 
 def fit_scales(terms: np.ndarray, squares: np.ndarray, n_gaps: float) -> np.ndarray:

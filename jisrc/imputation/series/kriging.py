@@ -11,8 +11,10 @@ import numpy as np
 from jisrc.imputation.series.kernel import Kernel, add_nugget, fit_kernel
 from jisrc.imputation.series.timeline import TICKS_PER_STEP, Gaps, Layout, ranges
 
-# A gap sees so many points on each side, and so many more cycles of the first and second period.
-NEAR, CYCLES = 16, (3, 2)
+# A gap sees so many points on each side, or twice as many if it is longer than `SHORT_GAP`.
+NEAR, SHORT_GAP = 16, 4
+# Beyond those points it sees so many cycles of the first and of the second period.
+CYCLES = 3, 2
 # Long gaps are solved in pieces of so many cells. Draws use longer ones, for smoother paths.
 PIECE, DRAWN_PIECE = 16, 48
 # The covariances of one batch of solves have about so many entries, as do those of a kernel's fit.
@@ -30,14 +32,14 @@ class Posterior(NamedTuple):
 
 
 def choose_neighbours(
-    times: np.ndarray, targets: np.ndarray, bounds: np.ndarray, periods: np.ndarray
+    times: np.ndarray, targets: np.ndarray, bounds: np.ndarray, periods: np.ndarray, near: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """Indices into `times` for each row of the ticks `targets`, and a mask of those in use.
 
     `bounds` holds low, left, right and high, as in `Gaps`. The entries in use come first.
     """
     low, left, right, high = bounds[:, :, None]
-    parts = [left - 1 - np.arange(NEAR), right + np.arange(NEAR)]
+    parts = [left - 1 - np.arange(near), right + np.arange(near)]
 
     def time_at(index: np.ndarray) -> np.ndarray:
         return times[np.clip(index, low, high - 1).clip(0, len(times) - 1)]
@@ -45,7 +47,7 @@ def choose_neighbours(
     # The points that flank a gap are looked up too, since they show how this cycle differs.
     anchors = np.hstack([time_at(left - 1), targets, time_at(right)])
     for period, cycles in zip(periods * TICKS_PER_STEP, CYCLES, strict=False):
-        for sign, edge in (-1, time_at(left - NEAR)), (1, time_at(right + NEAR - 1)):
+        for sign, edge in (-1, time_at(left - near)), (1, time_at(right + near - 1)):
             passed = np.maximum(sign * (edge - anchors), 0) // period
             for cycle in range(1, cycles + 1):
                 wanted = anchors + sign * (passed + cycle) * period - TICKS_PER_STEP / 2
@@ -64,12 +66,12 @@ def learn_kernel(layout: Layout, values: np.ndarray, periods: np.ndarray) -> Ker
     """Fit a kernel to blocks that are spread over the column and shaped like a gap's neighbours."""
     times = layout.ticks[layout.points]
     low, high = layout.extent(layout.series[layout.points])
-    rank = np.arange(len(times)) - low
-    middles = np.flatnonzero(rank % (2 * NEAR) == np.minimum(NEAR, (high - low) // 2))
+    rank, near = np.arange(len(times)) - low, 2 * NEAR
+    middles = np.flatnonzero(rank % (2 * near) == np.minimum(near, (high - low) // 2))
     middles = middles[:: -(-len(middles) // 4096)]
     bounds = np.stack([low[middles], middles, middles, high[middles]])
     run = np.clip(middles[:, None] + np.arange(-3, 3), bounds[0, :, None], bounds[3, :, None] - 1)
-    chosen, used = choose_neighbours(times, times[run], bounds, periods)
+    chosen, used = choose_neighbours(times, times[run], bounds, periods, near)
     size = used.sum(axis=1).max()
     kept = np.linspace(0, len(middles) - 1, min(len(middles), FIT_ENTRIES // size**2)).astype(int)
     chosen, used = chosen[kept, :size], used[kept, :size]
@@ -87,15 +89,16 @@ def posteriors(kernel: Kernel, layout: Layout, gaps: Gaps, piece: int) -> Iterat
     bounds = np.stack([gaps.low, gaps.left, gaps.right, gaps.high])[:, owners]
     # A column with no observed cell gets a stand-in, which no gap's bounds include.
     points = layout.points if len(layout.points) else np.zeros(1, int)
-    times, classes = layout.ticks[points], np.ceil(np.log2(lengths))
+    times, classes = layout.ticks[points], np.ceil(np.log2(gaps.lengths[owners].clip(max=piece)))
     for size_class in np.unique(classes):
         alike = np.flatnonzero(classes == size_class)
+        reach = NEAR if 2**size_class <= SHORT_GAP else 2 * NEAR
         for part in np.array_split(alike, -(-lengths[alike].sum() // 2**14)):
             steps = np.arange(lengths[part].max())
             real = steps < lengths[part, None]
             cells = starts[part, None] + np.minimum(steps, lengths[part, None] - 1)
             targets = layout.ticks[gaps.cells[cells]]
-            chosen, used = choose_neighbours(times, targets, bounds[:, part], kernel.periods)
+            chosen, used = choose_neighbours(times, targets, bounds[:, part], kernel.periods, reach)
             sizes = np.maximum(used.sum(axis=1), 1)
             waiting = np.argsort(-sizes, kind="stable")
             while len(waiting):

@@ -21,7 +21,10 @@ from jisrc.imputation.series.timeline import (
 
 __all__ = ["HeldOut", "SeriesModel", "Timeline", "Track", "fit_series"]
 
+# Held-out cells are forecast in so many folds.
 FOLDS = 4
+# With fewer observed cells than this, a spike cannot be told from the rest.
+FEWEST_FOR_SPIKES = 30
 
 
 class Track(NamedTuple):
@@ -63,6 +66,7 @@ class SeriesModel(NamedTuple):
     kernel_weights: np.ndarray
     line_weight: float  # The rest are the fields of a `Blend`.
     usual_news: float
+    least_known: float
     row_weights: np.ndarray
     scale_weights: np.ndarray
 
@@ -76,10 +80,10 @@ class SeriesModel(NamedTuple):
         A scale is about the standard deviation of the error, in the column's units.
         """
         layout = lay_out(timeline, track.observed, self.step)
-        evidence = gather(self, layout, real_gaps(layout), track)
+        evidence = gather(self, layout, real_gaps(layout), winsorise(layout, track))
         evidence = evidence.take(np.argsort(layout.order[layout.holes]))
-        weights = Blend(self.line_weight, self.usual_news, self.row_weights, self.scale_weights)
-        trusted = blend.trust(evidence, self.usual_news)
+        weights = Blend(*(getattr(self, name) for name in Blend._fields))
+        trusted = blend.trust(weights, evidence)
         centres = self.mean + self.spread * blend.centres(weights, evidence, trusted)
         return centres, self.spread * blend.scales(weights, evidence, trusted)
 
@@ -90,6 +94,27 @@ class SeriesModel(NamedTuple):
         layout = lay_out(timeline, track.observed, self.step)
         shocks = kriging.draw_shocks(self.kernel, layout, real_gaps(layout), n_draws, generator)
         return shocks[np.argsort(layout.order[layout.holes])].T
+
+
+def winsorise(layout: Layout, track: Track) -> Track:
+    """Limit a number's lone spikes, since one would spoil the kernel and the holes beside it.
+
+    A spike lies beyond the bulk of the values by more than the bulk's width, and its neighbours do
+    not. Opinions get the same limits, as a spike in another column makes one in them.
+    """
+    if track.values.shape[1] > 1 or len(layout.points) < FEWEST_FOR_SPIKES:
+        return track
+    rows, values = layout.order[layout.points], np.array(track.values, float)
+    seen, tail = values[rows, 0], 1 + len(rows) // 500
+    low, high = np.sort(seen)[[tail, -1 - tail]]
+    if low == high:
+        return track
+    limited = seen.clip(2 * low - high, 2 * high - low)
+    far = limited != seen
+    paired = far[1:] & far[:-1] & (np.diff(layout.series[layout.points]) == 0)
+    values[rows, 0] = np.where(np.append(paired, False) | np.append(False, paired), seen, limited)
+    low, high = min(2 * low - high, values[rows].min()), max(2 * high - low, values[rows].max())
+    return Track(values, np.clip(track.opinions, low, high), track.known)
 
 
 def standardise(model: SeriesModel, layout: Layout, columns: np.ndarray) -> np.ndarray:
@@ -117,28 +142,23 @@ def gather(model: SeriesModel, layout: Layout, gaps: Gaps, track: Track) -> Evid
     )
 
 
-def fit_prior(timeline: Timeline, track: Track) -> tuple[SeriesModel, Layout]:
+def fit_prior(layout: Layout, track: Track, step: float) -> SeriesModel:
     """A model that has its kernel, but whose blend is yet to be fitted."""
-    observed = track.observed
-    step = usual_step(timeline, observed)
-    layout = lay_out(timeline, observed, step)
-    seen = np.asarray(track.values, float)[observed]
+    seen = np.asarray(track.values, float)[track.observed]
     mean = seen.mean(axis=0) if len(seen) else np.zeros(seen.shape[1])
     varies = len(seen) and np.ptp(seen, axis=0).any()
     spread = float(np.sqrt(np.mean((seen - mean) ** 2))) if varies else 0.0
     # A constant column has no spread of its own, and its errors are tiny in any unit.
     spread = spread or float(np.abs(mean).max()) or 1.0
-    unfitted = Blend(0.0, 0.0, blend.ROW_PRIOR, blend.SCALE_PRIOR)
     periods, weights = Kernel.white()
-    model = SeriesModel(step, mean, spread, 1.0, periods, weights, **unfitted._asdict())
+    model = SeriesModel(step, mean, spread, 1.0, periods, weights, **blend.UNFITTED._asdict())
     values = standardise(model, layout, track.values)
     paired = np.diff(layout.series[layout.points]) == 0
     if not varies or not paired.any():
-        return model, layout
+        return model
     change = float(np.mean(np.diff(values[layout.points], axis=0)[paired] ** 2))
     periods, weights = kriging.learn_kernel(layout, values, find_periods(layout, values))
-    fitted = model._replace(usual_change=change or 1.0, periods=periods, kernel_weights=weights)
-    return fitted, layout
+    return model._replace(usual_change=change or 1.0, periods=periods, kernel_weights=weights)
 
 
 def fit_series(
@@ -148,7 +168,10 @@ def fit_series(
 
     Each held-out centre comes from a blend that was fitted on other parts of the column.
     """
-    model, layout = fit_prior(timeline, track)
+    step = usual_step(timeline, track.observed)
+    layout = lay_out(timeline, track.observed, step)
+    track = winsorise(layout, track)
+    model = fit_prior(layout, track, step)
     if not len(layout.points):
         return model, HeldOut(np.zeros(0, int), np.zeros((0, len(model.mean))), np.zeros(0))
     gaps, blank = simulate_gaps(layout, np.asarray(track.known)[layout.order] <= 0, generator)
@@ -163,7 +186,7 @@ def fit_series(
     twice = np.tile(np.arange(count), 2)
     both = evidence.take(twice)
     both.known[count:] = both.opinions[count:] = 0
-    trusted = blend.trust(both, weights.usual_news)
+    trusted = blend.trust(weights, both)
     folds = np.searchsorted(distinct, gaps.cells) * FOLDS // len(distinct)
     centres = np.zeros_like(both.kriged)
     for fold in np.unique(folds):
