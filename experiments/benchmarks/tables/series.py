@@ -117,9 +117,10 @@ def measure(entry, length, seeds):
 def summary(title, found):
     ratios = found["own"]
     return (
-        f"{title}: mean {ratios.mean():.3f}, worst {ratios.max():.3f} ({ratios.idxmax()}), "
-        f"{(ratios > 1).sum()} of {len(ratios)} above 1; column means {found['means'].median():.2f}"
-        f" (median); coverage {found['coverage'].mean():.1%}"
+        f"{title}: mean {ratios.mean():.3f}, median {ratios.median():.3f}, "
+        f"worst {ratios.max():.3f} ({ratios.idxmax()}), {(ratios > 1).sum()} of {len(ratios)} "
+        f"above 1; column means {found['means'].median():.2f} (median); "
+        f"coverage {found['coverage'].mean():.1%}"
     )
 
 

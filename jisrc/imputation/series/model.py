@@ -23,6 +23,8 @@ __all__ = ["HeldOut", "SeriesModel", "Timeline", "Track", "fit_series"]
 
 # Held-out cells are forecast in so many folds.
 FOLDS = 4
+# A kernel that is fitted to fewer cells than this flatters them, so each fold gets its own.
+FEWEST_FOR_ONE_KERNEL = 800
 # With fewer observed cells than this, a spike cannot be told from the rest.
 FEWEST_FOR_SPIKES = 30
 
@@ -161,6 +163,25 @@ def fit_prior(layout: Layout, track: Track, step: float) -> SeriesModel:
     return model._replace(usual_change=change or 1.0, periods=periods, kernel_weights=weights)
 
 
+def gather_held_out(
+    model: SeriesModel, layout: Layout, gaps: Gaps, track: Track
+) -> tuple[Evidence, np.ndarray]:
+    """The evidence on simulated gaps, and each cell's fold. A fold is a stretch of the column."""
+    folds = gaps.left * FOLDS // len(layout.points)
+    if len(layout.points) >= FEWEST_FOR_ONE_KERNEL:
+        return gather(model, layout, gaps, track), np.repeat(folds, gaps.lengths)
+    values, parts = standardise(model, layout, track.values), []
+    for fold in np.unique(folds):
+        held = gaps.take(np.flatnonzero(folds == fold))
+        rest = layout._replace(points=np.setdiff1d(layout.points, held.cells))
+        weights = model.kernel_weights
+        if values[rest.points].any() and (np.diff(layout.series[rest.points]) == 0).any():
+            weights = kriging.learn_kernel(rest, values, model.periods).weights
+        parts.append(gather(model._replace(kernel_weights=weights), layout, held, track))
+    evidence = Evidence(*map(np.concatenate, zip(*parts, strict=True)))
+    return evidence, np.repeat(folds, gaps.lengths)
+
+
 def fit_series(
     timeline: Timeline, track: Track, generator: np.random.Generator
 ) -> tuple[SeriesModel, HeldOut]:
@@ -175,10 +196,9 @@ def fit_series(
     if not len(layout.points):
         return model, HeldOut(np.zeros(0, int), np.zeros((0, len(model.mean))), np.zeros(0))
     gaps, blank = simulate_gaps(layout, np.asarray(track.known)[layout.order] <= 0, generator)
-    evidence = gather(model, layout, gaps, track)
+    evidence, folds = gather_held_out(model, layout, gaps, track)
     truth = standardise(model, layout, track.values)[gaps.cells]
-    distinct = np.unique(gaps.cells)
-    n_gaps = max(1.0, len(distinct) / gaps.lengths.mean())
+    n_gaps = max(1.0, len(np.unique(gaps.cells)) / gaps.lengths.mean())
     weights = blend.fit_centres(evidence, truth, n_gaps)
 
     # Every cell is forecast both with its row and as if in an outage, so the model can meet either.
@@ -187,7 +207,6 @@ def fit_series(
     both = evidence.take(twice)
     both.known[count:] = both.opinions[count:] = 0
     trusted = blend.trust(weights, both)
-    folds = np.searchsorted(distinct, gaps.cells) * FOLDS // len(distinct)
     centres = np.zeros_like(both.kriged)
     for fold in np.unique(folds):
         rest, held = folds != fold, folds[twice] == fold

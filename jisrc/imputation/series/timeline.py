@@ -53,6 +53,11 @@ class Gaps(NamedTuple):
         """Where each run starts in `cells`."""
         return np.cumsum(self.lengths) - self.lengths
 
+    def take(self, index: np.ndarray) -> "Gaps":
+        """The runs at these indices."""
+        cells = self.cells[ranges(self.starts[index], self.lengths[index])]
+        return Gaps(cells, *(part[index] for part in self[1:]))
+
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """The concatenation of `arange(start, start + length)` over all pairs."""
@@ -106,7 +111,7 @@ def simulate_gaps(
 
     A copy has no neighbours on a side where the real gap has none. Each is hidden by itself, so
     copies may overlap and never lengthen each other. A column with no holes gets gaps of one to
-    three cells.
+    three cells. The copies are in order of their first positions.
     """
     real, n_points = real_gaps(layout), len(layout.points)
     if len(real.lengths):
@@ -130,7 +135,9 @@ def simulate_gaps(
     met = layout.points[last] - layout.points[first] - (last - first)
     short = lengths + before + after - (last - first + 1)
     best = np.argmin(short * len(layout.order) + met, axis=0), np.arange(count)
-    low, left, right, high = low[best], left[best], right[best], high[best]
+    order = np.argsort(left[best], kind="stable")
+    low, left, right, high = (part[best][order] for part in (low, left, right, high))
+    source, before, after = source[order], before[order], after[order]
 
     lengths = right - left
     hidden = layout.points[ranges(left, lengths)]
