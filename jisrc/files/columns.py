@@ -34,6 +34,9 @@ class Choices(NamedTuple):
     decimal: str | None = None
     day_first: bool | None = None
     task: str | None = None  # "classes" or "numbers", or None if the labels are to show it
+    time: str | None = None
+    seeks_time: bool = False  # whether the rows may be a series, in `time` or in ordered dates
+    keeps_far: bool = True  # whether far values stay as they are, which the user is then told
 
 
 class Roles(NamedTuple):
@@ -192,4 +195,7 @@ def matching_roles(
         identifier = finder.chosen(choices.identifier, "--id")
     elif identifier is None:
         identifier = find_identifier(table, head, {label, *features})
-    return Roles(features, [name in found for name in layout.features], label, identifier)
+    groups = finder.chosen(choices.groups, "--groups") if choices.groups else None
+    if groups is None and layout.groups and (groups := finder.get(layout.groups)) is None:
+        tell(f"{table.path} lacks {layout.groups!r}, so its rows are one series; see --groups.")
+    return Roles(features, [name in found for name in layout.features], label, identifier, groups)

@@ -7,6 +7,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -15,8 +16,15 @@ from jisrc.core.atomic import replacing
 from jisrc.features.schema import Schema
 from jisrc.features.spelling.cells import text
 from jisrc.files.images.formats import open_image, read_pictures, write_new
-from jisrc.files.images.picture import CMYK, RGB, Outline
-from jisrc.files.images.samples import as_sample, filled_from, masked_pages, shown_like
+from jisrc.files.images.picture import CMYK, RGB, Outline, Picture
+from jisrc.files.images.samples import (
+    Page,
+    as_sample,
+    corrected_from,
+    filled_from,
+    masked_pages,
+    shown_like,
+)
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Source, Tell
 
 # Unless a size is given, larger images are shrunk to at most this many values.
@@ -101,19 +109,46 @@ class FolderSource(Source):
             yield Batch(values, names, labels, groups, np.array(holes), np.array(sizes), done)
 
     def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        """Write each image under `out` with its holes filled, or copy it if it has none."""
-        results = (
-            pair for batch in self.batches() for pair in zip(fill(batch), batch.holes, strict=True)
+        samples = (
+            sample if holes else None
+            for batch in self.batches()
+            for sample, holes in zip(fill(batch), batch.holes, strict=True)
         )
+        self.save(out, samples, lambda page, row: filled_from(page, row.reshape(self.shape)))
+
+    def correct(self, out: Path, values: np.ndarray, wrong: np.ndarray) -> None:
+        pairs = zip(values.reshape(-1, *self.shape), wrong.reshape(-1, *self.shape), strict=True)
+        changes = (pair if pair[1].any() else None for pair in pairs)
+        self.save(out, changes, lambda page, pair: corrected_from(page, *pair))
+
+    def save(self, out: Path, changes: Iterator, edit: Callable[[Page, Any], Picture]) -> None:
+        """Write each image under `out`, after an `edit` of each page whose change is not None.
+
+        An image with no change is copied.
+        """
         for file, image in self.images.items():
-            samples, holes = zip(*itertools.islice(results, len(image.outlines)), strict=True)
-            if not any(holes):
+            own = list(itertools.islice(changes, len(image.outlines)))
+            if all(change is None for change in own):
                 with image.path.open("rb") as old, replacing(self.target(out, file, None)) as new:
                     shutil.copyfileobj(old, new)
                 continue
-            pages = masked_pages(image, self.masks.get(file))
+            pages = zip(masked_pages(image, self.masks.get(file)), own, strict=True)
             with replacing(self.target(out, file, image.becomes)) as new:
-                image.write(new, map(filled_from, pages, np.reshape(samples, (-1, *self.shape))))
+                image.write(new, (page[0] if it is None else edit(page, it) for page, it in pages))
+
+    def check_output(self, out: Path) -> None:
+        if self.path.is_dir() and out.is_file():
+            raise ValueError(f"{out} is a file; for a folder of images, --out names a folder")
+
+    def title(self, place: int) -> str:
+        """The pixel's position from the top left, counted from 0, and any colour."""
+        y, x, channel = np.unravel_index(place, self.shape)
+        colours = {RGB: "RGB", CMYK: "CMYK"}.get(self.shape[2])
+        return f"x={x} y={y}" + (f" {colours[channel]}" if colours else "")
+
+    def cell(self, place: int, value: float) -> float:
+        """Black is 0 and white is 1."""
+        return round(value, 5)
 
     def target(self, out: Path, file: Path, becomes: str | None) -> Path:
         """Where an image is written. If it `becomes` another format, that extension is added."""

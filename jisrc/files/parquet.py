@@ -14,6 +14,7 @@ import pyarrow as pa
 from pyarrow import compute, parquet
 
 from jisrc.features.spelling.cells import text
+from jisrc.files.results import as_text
 from jisrc.files.table import Chunk, Table, native, unreadable, within_range
 
 
@@ -94,6 +95,17 @@ def with_wide_codes(field: pa.Field) -> pa.Field:
     if pa.types.is_dictionary(kind := field.type) and kind.bit_width < 32:
         return field.with_type(pa.dictionary(pa.int32(), kind.value_type, kind.ordered))
     return field
+
+
+def plain_array(cells: np.ndarray, kind: pa.DataType | None) -> pa.Array:
+    """A column's cells in its own type. With none, they are numbers, booleans, or else text."""
+    if kind is not None:
+        kind = kind.value_type if pa.types.is_dictionary(kind) else kind
+        return pa.array(cells, kind, from_pandas=True)
+    found = {type(native(cell)) for cell in cells if cell is not None}
+    if found == {bool} or (found and found <= {int, float}):
+        return pa.array(cells)
+    return pa.array([cell if cell is None else as_text(cell) for cell in cells], pa.string())
 
 
 def patched(array: pa.Array, new: pd.Series) -> pa.Array:

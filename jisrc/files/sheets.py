@@ -81,8 +81,8 @@ def fill_sheet(package: Package, title: str, changes: Changes) -> list[tuple[int
         row.attrib.pop("spans", None)
     data[:] = [rows[number] for number in sorted(rows)]
     if formulas:
-        holes = counted("hole", formulas)
-        warnings.warn(f"A formula stands in {holes}, which will not be filled.", stacklevel=1)
+        kept = counted("cell", formulas)
+        warnings.warn(f"A formula stands in {kept}, which will not be changed.", stacklevel=1)
     return filled
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,6 +29,7 @@ class Layout:
         image: For images, the height, width and channels to which each is brought.
         rows: The training rows' identifiers.
         holes: For a table, the training cells in whose place the model holds an estimate.
+        groups: The name of the column that tells the series apart, if the rows form several.
     """
 
     features: list[str] = dataclasses.field(default_factory=list)
@@ -39,6 +40,7 @@ class Layout:
     image: list[int] | None = None
     rows: list[str] = dataclasses.field(default_factory=list)
     holes: np.ndarray | None = None
+    groups: str | None = None
 
     def orders(self) -> list[list[str]]:
         """The lists of columns that a table without a header may have."""
@@ -76,6 +78,13 @@ class Batch(NamedTuple):
     sizes: np.ndarray
     done: float
 
+    @classmethod
+    def joined(cls, batches: Iterable["Batch"]) -> "Batch":
+        """All of a source's batches as one."""
+        values, *texts, holes, sizes, _ = zip(*batches, strict=True)
+        names, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
+        return cls(np.vstack(values), names, labels, groups, np.hstack(holes), np.hstack(sizes), 1)
+
     def take(self, rows: np.ndarray) -> "Batch":
         """Some of the samples."""
         names, labels, groups = ([texts[row] for row in rows] for texts in self[1:4])
@@ -112,6 +121,29 @@ class Source:
         """Write a copy of the source whose holes take their values from `fill(batch)`."""
         raise NotImplementedError
 
+    def correct(self, out: Path, values: np.ndarray, wrong: np.ndarray) -> None:
+        """Write a copy of the source that has `values` where it is `wrong`, and keeps its holes.
+
+        Both arrays have a row for each of the source's samples.
+        """
+        raise NotImplementedError
+
+    def check_output(self, out: Path) -> None:
+        """Refuse a name that `complete` and `correct` could not write to."""
+        raise NotImplementedError
+
+    def title(self, place: int) -> str:
+        """What results call a feature."""
+        raise NotImplementedError
+
+    def cell(self, place: int, value: float) -> Any:
+        """A value of a feature as the source spells it."""
+        raise NotImplementedError
+
+    def as_written(self, batch: Batch) -> Batch:
+        """The samples that a copy of the source has, given the `batch` from `read_all`."""
+        return batch
+
     def check_training_size(self, cells: float) -> None:
         if cells > MOST_TRAINING_CELLS:
             remedy = "a smaller --size or fewer images" if self.layout.image else "fewer rows"
@@ -132,8 +164,16 @@ class Source:
             progress(batch.done)
         if sum(len(batch.values) for batch in batches) < 2:
             raise ValueError(f"{self.path} has one sample, and training needs two or more")
-        values, *texts, holes, sizes, _ = zip(*batches, strict=True)
-        names, labels, groups = (list(itertools.chain(*parts)) for parts in texts)
-        return Batch(
-            np.vstack(values), names, labels, groups, np.hstack(holes), np.hstack(sizes), 1
-        )
+        return Batch.joined(batches)
+
+
+def in_turn(rows: np.ndarray) -> Callable[[Batch], np.ndarray]:
+    """A function that hands each batch of a source its own part of the `rows`."""
+    end = 0
+
+    def part(batch: Batch) -> np.ndarray:
+        nonlocal end
+        start, end = end, end + len(batch.values)
+        return rows[start:end]
+
+    return part

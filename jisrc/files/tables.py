@@ -1,6 +1,7 @@
 """A table of any format as a source of samples."""
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 
 from jisrc.features.fences import PLAIN_CODE
 from jisrc.features.frames import codes_by_column
+from jisrc.features.kinds.categories import Category
 from jisrc.features.parsing import CellError, Parser
 from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
@@ -19,7 +21,7 @@ from jisrc.features.targets import as_numbers
 from jisrc.files.columns import ENDS, Choices, Roles, matching_names, matching_roles
 from jisrc.files.formats import open_table
 from jisrc.files.grids import Grid
-from jisrc.files.source import Batch, Fitted, Layout, Source, Tell
+from jisrc.files.source import Batch, Fitted, Layout, Source, Tell, in_turn
 from jisrc.files.table import Clues
 from jisrc.files.workbooks import Workbook
 
@@ -33,14 +35,16 @@ class TableSource(Source):
     Attributes:
         codes: The codes for a hole that the user has declared, by column or under None for all.
         parser: It reads the columns in `roles.features`.
+        rounded: Whether a new value is written with its column's decimals.
     """
 
     roles: Roles
     codes: Mapping[int | None, Sequence[Any]]
     parser: Parser
+    rounded: bool = True
 
     def __init__(self, path: Path, layout: Layout | None, choices: Choices, tell: Tell) -> None:
-        given = [choices.label, choices.identifier, choices.groups, *choices.ignore]
+        given = [choices.label, choices.identifier, choices.groups, choices.time, *choices.ignore]
         names = [name for name in given if name and not looks_numeric(name) and name not in ENDS]
         if layout and layout.named:
             names += filter(None, [*layout.features, layout.label])
@@ -72,6 +76,8 @@ class TableSource(Source):
             self.choices.decimal, self.choices.day_first, self.table.separator == ";"
         )
         sample = self.sample()
+        # The parser has no place for a feature that the table lacks.
+        self.parsed_as: list[int] = (np.cumsum(self.roles.present) - 1).tolist()
         try:
             self.parser = Parser(sample, requests, given, usual, bool(self.table.separator))
         except ValueError as error:
@@ -149,19 +155,55 @@ class TableSource(Source):
         codes += map(loosely, self.codes.get(self.roles.label, ()) if self.labelled else ())
         return {label for label in labels if label == "?" or loosely(label) in codes}
 
-    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
+    def regroup(self, groups: list[str]) -> list[str]:
+        """If all names of groups differ, as 309_1 and 309_2 do, cut off their last parts."""
+        if self.roles.groups is None or len(set(groups)) < len(groups):
+            return groups
+        stems = [re.sub(r"(?<=.)[-_. /][^-_. /]*$", "", group) for group in groups]
+        if not 1 < len(set(stems)) < len(groups):
+            self.tell("No two rows have the same group, so --groups changes nothing.")
+            return groups
+        self.tell(
+            f"{len(set(stems))} groups, from names such as {groups[0]!r} cut to {stems[0]!r}."
+        )
+        return stems
+
+    def read_series(self) -> Batch:
+        """All rows at once, for a model that fills from those before and after a hole."""
+        self.table.only_features = False  # A blank row has no time.
+        batch = Batch.joined(self.batches())
+        return batch._replace(groups=self.regroup(batch.groups))
+
+    def check_output(self, out: Path) -> None:
+        self.table.check_output(out)
+
+    def title(self, place: int) -> str:
+        return self.layout.features[place]
+
+    def cell(self, place: int, value: float) -> Any:
+        kind = self.schema[place]
+        value = float(kind.nearest(np.array(value))) if isinstance(kind, Category) else value
+        return self.parser.write(self.parsed_as[place], kind.shown(value, self.rounded))
+
+    def patch(self, values: np.ndarray, rows: pd.Index) -> pd.DataFrame:
+        """The cells for the `values` that are not NaN, as `Table.rewrite` takes them."""
         places = np.flatnonzero(self.roles.present)
+        new = values[:, places]
+        cells, (lines, columns) = np.full(new.shape, None, object), np.nonzero(new == new)
+        cells[lines, columns] = list(
+            map(self.cell, places[columns].tolist(), new[lines, columns].tolist())
+        )
+        return pd.DataFrame(cells, rows, self.roles.features, dtype=object)
 
-        def patch(rows: pd.Index, batch: Batch) -> pd.DataFrame:
-            new = np.where(np.isnan(batch.values), fill(batch), np.nan)[:, places]
-            cells, (lines, columns) = np.full(new.shape, None, object), np.nonzero(new == new)
-            cells[lines, columns] = [
-                self.parser.write(at, self.schema[places[at]].shown(value, rounded=True))
-                for at, value in zip(columns.tolist(), new[lines, columns].tolist(), strict=True)
-            ]
-            return pd.DataFrame(cells, rows, self.roles.features, dtype=object)
+    def save(self, out: Path, new: Callable[[Batch], np.ndarray]) -> None:
+        """Write a copy of the table with the values of `new(batch)` that are not NaN."""
+        self.table.save(out, (self.patch(new(batch), rows) for rows, batch in self.read()))
 
-        self.table.save(out, itertools.starmap(patch, self.read()))
+    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
+        self.save(out, lambda batch: np.where(np.isnan(batch.values), fill(batch), np.nan))
+
+    def correct(self, out: Path, values: np.ndarray, wrong: np.ndarray) -> None:
+        self.save(out, in_turn(np.where(wrong, values, np.nan)))
 
 
 class NewTable(TableSource):

@@ -1,7 +1,6 @@
 """A table that a model learns from, and whose schema is inferred as it is read."""
 
 import collections
-import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +17,7 @@ from jisrc.features.settling import Request
 from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import HOLES, key, listed, plural, text
 from jisrc.features.targets import are_quantities, one_spelling_each
-from jisrc.files.columns import Choices, Names, training_roles
+from jisrc.files.columns import Choices, Names, Roles, training_roles
 from jisrc.files.source import MOST_FEATURES, Batch, Layout, Tell
 from jisrc.files.tables import TableSource
 
@@ -40,28 +39,30 @@ class TrainingTable(TableSource):
 
     survey: Survey
     row_numbers: list[int]
+    groups: list[str]
+    time: int | None = None  # the position in the table of the column that orders the rows
 
     def __init__(self, path: Path, choices: Choices, tell: Tell) -> None:
         super().__init__(path, None, choices, tell)
         table = self.table
         self.finder = Names(table, table.names)
-        self.take_roles(training_roles(self.finder, choices))
         self.codes, self.kinds = (
             self.finder.codes(choices.missing),
             self.finder.kinds(choices.kinds),
         )
-        self.layout, self.inferred = Layout(), False
+        self.take_roles(self.first_roles())
+        self.layout, self.inferred, self.prepared = Layout(), False, False
         if not 0 < (count := len(self.roles.features)) <= MOST_FEATURES + SPARE_COLUMNS:
             raise self.wrong_width(count)
-        requests = [
-            Request(
-                table.names[at] if table.named else at + 1,
-                sense_of(self.kinds.get(at)),
-                self.codes_of(at),
-            )
-            for at in self.roles.features
-        ]
-        self.settle(requests, Conventions())
+        self.settle([*map(self.request, self.roles.features)], Conventions())
+
+    def first_roles(self) -> Roles:
+        """The roles that the options give."""
+        return training_roles(self.finder, self.choices)
+
+    def request(self, place: int) -> Request:
+        title = self.table.names[place] if self.table.named else place + 1
+        return Request(title, sense_of(self.kinds.get(place)), self.codes_of(place))
 
     def wrong_width(self, count: int) -> ValueError:
         return ValueError(
@@ -79,7 +80,9 @@ class TrainingTable(TableSource):
         batch, free = super().read_all(progress), self.roles.features
         index = [at for at, place in enumerate(free) if place in self.table.index]
         columns = self.parser.columns(batch.values, index)
+        self.groups = self.regroup(batch.groups)
         self.schema = self.infer(columns)
+        self.check_names()
         batch = batch._replace(identifiers=self.name_rows(columns) or batch.identifiers)
         values = self.schema.values(self.parser, batch.values, np.arange(len(free)))
         self.inferred = True
@@ -89,26 +92,29 @@ class TrainingTable(TableSource):
             for at in np.flatnonzero(self.schema.where(Identifier))
             if len(np.unique(values[:, at])) < len(values)
         ]
-        remarks = [*self.remarks(), *training_remarks(encoder, values)]
+        judged = values if self.choices.keeps_far else values[:0]
+        remarks = [*self.remarks(), *training_remarks(encoder, judged)]
         self.survey = Survey(encoder, np.isnan(values).mean(axis=0), repeated, remarks)
         labels = self.targets(batch.labels)
         self.keep(np.flatnonzero(encoder.used).tolist())
         values = values if encoder.used.all() else values[:, encoder.used]
         holes, sizes = np.isnan(values).sum(axis=1), np.full(len(values), values.shape[1])
-        return Batch(values, batch.identifiers, labels, self.regroup(batch.groups), holes, sizes, 1)
+        return Batch(values, batch.identifiers, labels, self.groups, holes, sizes, 1)
 
     def infer(self, columns: list[Column]) -> Schema:
-        """The schema of the free columns. One that is used must have a name."""
-        free, titles = self.roles.features, self.table.names
+        """The schema of the free columns."""
+        free = self.roles.features
         overrides = {at: self.kinds[place] for at, place in enumerate(free) if place in self.kinds}
-        schema = infer_schema(self.parser, columns, overrides, True, bool(self.choices.identifier))
-        for place in np.array(free)[schema.usable]:
-            if not titles[place]:
+        return infer_schema(self.parser, columns, overrides, True, bool(self.choices.identifier))
+
+    def check_names(self) -> None:
+        """A column that is used must have a name, unless it is the time."""
+        for place in np.array(self.roles.features)[self.schema.usable]:
+            if not self.table.names[place] and place != self.time:
                 raise ValueError(
                     f"{self.path}: column {place + 1} has no name; "
                     f"name it, or pass --ignore {place + 1}"
                 )
-        return schema
 
     def name_rows(self, columns: list[Column]) -> list[str]:
         """Unless --id is given, take an index, the first identifier, or leading distinct dates."""
@@ -162,14 +168,43 @@ class TrainingTable(TableSource):
         missing = {title: list(codes) for title, place in pairs if (codes := self.codes_of(place))}
         return {"kinds": kinds or None, "missing_values": missing or None}
 
-    def complete(self, out: Path, fill: Callable[[Batch], np.ndarray]) -> None:
-        """The rows are read once more, now by the schema."""
-        self.table.only_features = len(self.roles.features) == len(self.table.names)
-        self.settle(
-            self.schema.requests([*map(self.codes_of, self.roles.features)]),
-            self.schema.conventions,
-        )
-        super().complete(out, fill)
+    def takes_blank_rows(self) -> bool:
+        """Whether a row of empty cells is a sample to be filled."""
+        return len(self.roles.features) == len(self.table.names)
+
+    def prepare_to_write(self) -> None:
+        """Have all later passes read the rows by the schema."""
+        if not self.prepared:
+            self.prepared, self.table.only_features = True, self.takes_blank_rows()
+            requests = self.schema.requests([*map(self.codes_of, self.roles.features)])
+            self.settle(requests, self.schema.conventions)
+
+    def as_written(self, batch: Batch) -> Batch:
+        """The rows that a copy of the table has, given the `batch` from `read_all`.
+
+        They may include blank rows, which that has passed over.
+        """
+        self.prepare_to_write()
+        again = self.table.only_features and self.table.skipped
+        return Batch.joined(self.batches()) if again else batch
+
+    def save(self, out: Path, new: Callable[[Batch], np.ndarray]) -> None:
+        self.prepare_to_write()
+        super().save(out, new)
+
+    def cells(self) -> np.ndarray:
+        """All cells of all columns, as the file has them."""
+        return np.vstack([chunk.cells.to_numpy(object) for chunk in self.table.chunks()])
+
+    def cells_at(self, rows: np.ndarray, places: np.ndarray) -> list[Any]:
+        """The cells that the file has for these features, in these rows of samples."""
+        found, start = np.full(len(rows), None, object), 0
+        columns = np.array(self.roles.features)[places]
+        for cells, _ in self.table.chunks():
+            if (here := (start <= rows) & (rows < start + len(cells))).any():
+                found[here] = cells.to_numpy(object)[rows[here] - start, columns[here]]
+            start += len(cells)
+        return found.tolist()
 
     def targets(self, labels: list[str]) -> list[str]:
         """Each row's class or quantity, or "" if it has none. It sets `numeric`."""
@@ -212,16 +247,3 @@ class TrainingTable(TableSource):
                 f"The labels {listed(alike)} differ only in letter case, and stay separate classes."
             )
         return [spelling[label] for label in labels]
-
-    def regroup(self, groups: list[str]) -> list[str]:
-        """If all names of groups differ, as 309_1 and 309_2 do, cut off their last parts."""
-        if self.roles.groups is None or len(set(groups)) < len(groups):
-            return groups
-        stems = [re.sub(r"(?<=.)[-_. /][^-_. /]*$", "", group) for group in groups]
-        if not 1 < len(set(stems)) < len(groups):
-            self.tell("No two rows have the same group, so --groups changes nothing.")
-            return groups
-        self.tell(
-            f"{len(set(stems))} groups, from names such as {groups[0]!r} cut to {stems[0]!r}."
-        )
-        return stems

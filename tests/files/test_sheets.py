@@ -75,7 +75,7 @@ def test_formulas_keep_their_values_and_charts_stay(path):
 
 def test_a_formula_with_no_value_stays_and_is_named(path):
     edit(path, {SHEET: lambda sheet: sheet.replace("</f><v>4</v>", "</f>")})
-    with pytest.warns(UserWarning, match=r"A formula stands in 1 hole \(D2\)"):
+    with pytest.warns(UserWarning, match=r"A formula stands in 1 cell \(D2\)"):
         out = filled(path, {2: {0: 5.0, 3: 7.0}})
     assert values(out)[1] == (5, 2, "NA", "=B2*2")
 

@@ -14,8 +14,10 @@ from jisrc.files.table import unreadable
 # The weights of red, green and blue in a grey value, from ITU-R BT.601.
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
 
+Page = tuple[Picture, np.ndarray]
 
-def masked_pages(image: ImageFile, mask: Path | None) -> Iterator[tuple[Picture, np.ndarray]]:
+
+def masked_pages(image: ImageFile, mask: Path | None) -> Iterator[Page]:
     """Yield each page and its values, with NaN where they are missing or the `mask` is dark."""
     masks = read_masks(mask, len(image.outlines)) if mask else None
     for picture in read_pictures(image):
@@ -55,11 +57,22 @@ def as_sample(values: np.ndarray, shape: Sequence[int]) -> np.ndarray:
     return (sums / np.where(cover > 0, cover, np.nan)).ravel()
 
 
-def filled_from(page: tuple[Picture, np.ndarray], sample: np.ndarray) -> Picture:
+def filled_from(page: Page, sample: np.ndarray) -> Picture:
     """Fill one of `masked_pages` from a `sample` of shape (height, width, channels)."""
     picture, values = page
     guess = resized(sample, values.shape[:2], Image.Resampling.BILINEAR)
     return picture.filled(np.isnan(values), with_channels(guess, picture.colours))
+
+
+def corrected_from(page: Page, sample: np.ndarray, wrong: np.ndarray) -> Picture:
+    """One of `masked_pages` with the values of `sample` where it is `wrong`. Its holes stay."""
+    picture, values = page
+    if picture.colours != wrong.shape[2]:
+        wrong = wrong.max(axis=2, keepdims=True)
+    new, flags = (
+        resized(array, values.shape[:2], Image.Resampling.NEAREST) for array in (sample, wrong)
+    )
+    return picture.filled((flags > 0) & ~np.isnan(values), with_channels(new, picture.colours))
 
 
 def shown_like(picture: Picture, sample: np.ndarray) -> Picture:
