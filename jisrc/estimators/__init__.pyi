@@ -1,6 +1,7 @@
 from .classifier import ISRCClassifier as ISRCClassifier
 from .classifier_cv import ISRCClassifierCV as ISRCClassifierCV
 from .classifying import Explanation as Explanation
+from .cleaner import CellCleaner as CellCleaner
 from .clustering import LowRankClustering as LowRankClustering
 from .coder import SparseCoder as SparseCoder
 from .completion import MatrixCompletion as MatrixCompletion

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils._param_validation import Interval, StrOptions, validate_parameter_constraints
+from sklearn.utils._set_output import _wrap_data_with_container
 from sklearn.utils.validation import _check_sample_weight
 
 POSITIVE = Interval(Real, 0, None, closed="neither")
@@ -37,3 +38,8 @@ def check_parameters(estimator: Any) -> None:
 def check_weights(sample_weight: Any, count: int) -> np.ndarray:
     """A weight for each of so many rows, none of which is negative."""
     return _check_sample_weight(sample_weight, np.zeros((count, 1)), ensure_non_negative=True)
+
+
+def as_set_output(transformer: Any, result: Any, X: Any) -> Any:
+    """A `result` for `X` in the container that `set_output` has chosen for `transform`."""
+    return _wrap_data_with_container("transform", result, X, transformer)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn import get_config
 
 from jisrc.core.containers import column_names
 from jisrc.features.frames import Reading, filled_frame
@@ -32,6 +33,12 @@ def as_frame(X: Any) -> pd.DataFrame | None:
     )
 
 
+def chosen_container(transformer: Any) -> str:
+    """What `set_output` or scikit-learn's configuration asks a transformer to give."""
+    chosen = getattr(transformer, "_sklearn_output_config", {}).get("transform")
+    return chosen or get_config()["transform_output"]
+
+
 def in_container(X: Any, reading: Reading, filled: np.ndarray, container: str) -> Any:
     """The table `X` with the `filled` values in its holes.
 
@@ -58,6 +65,15 @@ def in_container(X: Any, reading: Reading, filled: np.ndarray, container: str) -
     if type(X).__module__.startswith("polars") and container != "pandas":
         return _in_polars(X, result, np.isnan(reading.rows.values) & ~np.isnan(filled))
     return result if is_table or container != "default" else result.to_numpy(object)
+
+
+def with_columns(table: Any, names: np.ndarray, columns: np.ndarray) -> Any:
+    """An array, or a pandas or polars frame, with more columns of numbers at its end."""
+    if isinstance(table, np.ndarray):
+        return np.hstack([table, columns])
+    if isinstance(table, pd.DataFrame):
+        return pd.concat([table, pd.DataFrame(columns, table.index, names)], axis=1)
+    return table.with_columns(**dict(zip(names, columns.T, strict=True)))
 
 
 def _in_polars(X: Any, result: pd.DataFrame, holes: np.ndarray) -> Any:

@@ -1,53 +1,91 @@
 """The transformer that fills in missing entries."""
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn import get_config
-from sklearn.base import OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import check_consistent_length
 
+from jisrc.estimators.bounds import with_bounds
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
+from jisrc.estimators.containers import as_frame
+from jisrc.estimators.imputing import Imputing, group_numbers
 from jisrc.estimators.parameters import documented_isrc as documented
-from jisrc.estimators.validating import SelfTuning, Validation
+from jisrc.estimators.validating import Validation
+from jisrc.features.frames import by_position
+from jisrc.features.kinds.identifier import Identifier
+from jisrc.features.kinds.numbers import Continuous, Whole
+from jisrc.features.kinds.times import Timed
+from jisrc.features.scaling import unit_ranges, varies
+from jisrc.features.schema import Typed
+from jisrc.imputation.cells.column import N_STEPS
+from jisrc.imputation.cells.filler import (
+    MOST_COLUMNS,
+    CellFiller,
+    Timing,
+    is_narrow,
+    stretches,
+    suits_cells,
+)
+from jisrc.imputation.cells.model import CellModel
 from jisrc.imputation.search import tune_imputer
+from jisrc.imputation.series.model import Timeline
 from jisrc.imputation.training import prepare_rows
 from jisrc.kernels.strata import Strata
 from jisrc.lasso.solve import DEFAULT_TOL
+from jisrc.validation.copies import merged_groups, originals
 from jisrc.validation.folds import Progress
+from jisrc.validation.masks import Masks, check_fractions
 
 
 @documented
 @dataclass(eq=False, repr=False, kw_only=True)
-class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
+class ISRCImputer(Imputing):
     """Fill in missing entries from the training rows: fit once, then transform any rows.
 
-    A row is coded on its nearest training rows, and a Gaussian conditional mean corrects that fit.
-    The hyperparameters are chosen on held-out rows, and the features' units make no difference.
+    Each column of a table is predicted from the others, in a kernel that is learned for it. An
+    image or a spectrum is coded on its nearest training rows, and a Gaussian conditional mean
+    corrects that fit. A fill is a value that its column can hold. `interval` and `probabilities`
+    say how sure it is, and `sample` draws the tables that statistical inference needs.
 
     Parameters
     ----------
     p : float or sequence of float, default=(0.2, 0.4, 0.6, 0.85)
-        The fractions of a held-out row that stay observed, unless `fit` is given `like`.
-    $cv
+        The fractions of a held-out row that stay observed, unless `fit` is given `like`. A table
+        that has holes is validated with those.
+    cv : int or cross-validation splitter, default=5
+        The folds for dense rows. In a table each row, or each of the `groups`, is held out alone.
     $random_state
     $table
+    time : str or int, default=None
+        The name or position of a column of dates or numbers. A hole is then also filled from the
+        rows before and after it, among the rows that are transformed together.
+    bounds : dict or pair, default=None
+        The least and the most that a fill may be, by column or for all columns of numbers. None
+        leaves an end to the column's own values. Observed cells are never changed.
+    raw : bool, default=False
+        Whether numbers get their expected values, neither rounded nor kept to the column's own
+        limits. A column of 0 and 1 then gets the probability of 1.
+    add_indicator : bool, default=False
+        Whether results end in a column for each one that had holes in `fit`, which is 1 at a hole.
     $limits
 
     Attributes
     ----------
     $schema
-    recipe_ : dataclass
-        The chosen hyperparameters: the Gaussian's `taper` and `noise`, the codes' `tau` and
-        `gamma`, whether the metric is `supervised`, and the `reach` of a fill beyond the training
-        range. `help(imputer.recipe_)` describes each.
+    errors_, baseline_errors_ : array of shape (n_features,)
+        Each column's error on held-out cells, in holes like the training rows' own, and that of
+        its mean or commonest level. It is the root mean square, or the fraction of wrong levels.
+        It is NaN for a column that has had no hole to fill.
     error_ : float
-        The root mean square error of the validation, after any log, over that of the column means.
+        The validation error of all columns together, over that of the baseline.
+    recipe_ : dataclass or None
+        For dense rows, the chosen hyperparameters, which `help(imputer.recipe_)` describes.
     $ranges
     n_iter_ : int
-        The number of sets of hyperparameters that the search tried.
+        The steps of a kernel's descent, or for dense rows the hyperparameters that were tried.
     $features_in
 
     References
@@ -59,8 +97,9 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     >>> from sklearn.datasets import load_wine
     >>> from jisrc.estimators import ISRCImputer
     >>> X = load_wine().data
-    >>> imputer, new = ISRCImputer().fit(X[::2]), X[1::2].copy()
+    >>> new = X[1::2].copy()
     >>> new[:, 6] = np.nan  # the flavanoids
+    >>> imputer = ISRCImputer().fit(X[::2], like=new)
     >>> errors = imputer.transform(new)[:, 6] - X[1::2, 6]
     >>> bool(errors.std() < 0.6 * X[:, 6].std())
     True
@@ -71,6 +110,10 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     random_state: Any = parameter(0, "random_state")
     kinds: Any = parameter(None, dict, {"continuous"})
     missing_values: Any = None
+    time: str | int | None = parameter(None, str, int)
+    bounds: Any = parameter(None, dict, "array-like")
+    raw: bool = parameter(False, "boolean")
+    add_indicator: bool = parameter(False, "boolean")
     tol: float = parameter(DEFAULT_TOL, NOT_NEGATIVE)
     max_iter: int | None = parameter(None, COUNT)
 
@@ -84,51 +127,101 @@ class ISRCImputer(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
         like: Any = None,
         progress: Progress | None = None,
     ) -> Self:
-        """Tune on folds of `X`, and keep all of its rows.
+        """Learn from `X`, and keep all of its rows.
+
+        Of a table, it learns the columns that have holes. Any other is learned when it gets one.
 
         Parameters
         ----------
         $X
         y : array of shape (n_samples,), default=None
-            Labels, which shape the metric in which neighbours are sought if that validates better.
-            A target with more than half as many values as rows is ignored.
-        $groups
+            Labels of dense rows, which shape the metric in which neighbours are sought if that
+            validates better. A target with more than half as many values as rows is ignored.
+        groups : array of shape (n_samples,) or str, default=None
+            A name for each row, such as its subject, or the column that has those. With `time`
+            each group is a series of its own. Without, a group's rows are held out together.
         $validation
 
         Returns
         -------
         $fitted
         """
-        rows = self._read_training(X)
+        rows, columns = self._read_training(X), _columns(X)
+        time = None
+        if self.time is not None:
+            [time] = by_position("time", {self.time: None}, columns)
+            if isinstance(rows.schema[time], Identifier) and not isinstance(X, Typed):
+                rows = self._read_training(X, {time: Whole.name}, quiet=True)
+            if not isinstance(rows.schema[time], Continuous | Whole | Timed):
+                raise ValueError(
+                    f"time must name dates or numbers, but {self.time!r} is {rows.schema[time]}"
+                )
         features = self._encode_training(X, rows, for_filling=True)
-        labels, validation = (
-            _class_numbers(rows.values, y),
-            Validation(self.cv, groups, like, progress),
-        )
-        plan = self._plan(rows, labels, validation)
-        training = prepare_rows(features, self.encoder_.of_feature, for_filling=True)
-        model, self.error_, self.n_iter_ = tune_imputer(training, Strata.of(labels), plan)
-        self.model_, self.recipe_ = model, model.config
-        self.scale_ = self.encoder_.by_column(training.scaling.spans)
+        self.encoder_ = encoder = with_bounds(self.encoder_, self.bounds, self.raw, columns)
+        self._holed = np.flatnonzero(np.isnan(rows.values).any(axis=0) & encoder.used)
+        self._group_column, groups = _find_groups(X, groups, columns)
+        check_consistent_length(rows.values, groups)
+        if time is not None and not is_narrow(encoder):
+            raise ValueError(f"time is for tables of up to {MOST_COLUMNS} columns, and X has more")
+        self._timing = None
+        if varies(features) and (suits_cells(encoder, rows) or time is not None):
+            self._fit_table(rows, time, Validation(None, groups, like, progress))
+            scaling = unit_ranges(np.asarray(features.fill(features.column_means())))
+        else:
+            labels = _class_numbers(rows.values, y)
+            plan = self._plan(rows, labels, Validation(self.cv, groups, like, progress))
+            training = prepare_rows(features, encoder.of_feature, for_filling=True)
+            model, self.error_, self.n_iter_ = tune_imputer(training, Strata.of(labels), plan)
+            self.model_ = dataclasses.replace(model, mask=np.asarray(features.mask))
+            self.recipe_, scaling = model.config, training.scaling
+        self.scale_ = encoder.by_column(scaling.spans)
         return self
 
-    @documented
-    def transform(self, X: Any) -> Any:
-        """Fill the missing entries of each row.
+    def _fit_table(self, rows: Typed, time: int | None, validation: Validation) -> None:
+        (_, groups, like, progress), values, used = validation, rows.values, self.encoder_.used
+        seed, together = self._seed(), originals(self.encoder_.usable(values)[:, used])
+        if time is not None:
+            timeline = Timeline(values[:, time], group_numbers(groups, len(values)))
+            self._timing = Timing(time, *timeline, [None] * len(used))
+            together = stretches(values, timeline)
+        elif groups is not None:
+            together = merged_groups(groups, together)
+        examples = rows if like is None else like
+        examples = examples if isinstance(examples, Typed) else self._reading(like).rows
+        patterns, masks = (
+            ~np.isnan(self.encoder_.usable(examples.values)),
+            Masks(check_fractions(self.p)),
+        )
+        if not len(patterns := patterns[(used & ~patterns).any(axis=1)] & used):
+            patterns = masks.draw(1024, used, np.random.default_rng(seed))
+        model = CellModel.of(self.encoder_, values, together, patterns, seed)
+        filler = CellFiller(model, self._timing)
+        filler.learn(np.flatnonzero(used & ~patterns.all(axis=0)).tolist(), progress)
+        own, plain = filler.errors()
+        self.error_ = float(np.mean(own[plain > 0] / plain[plain > 0])) if any(plain > 0) else 1.0
+        self.model_, self.recipe_, self.n_iter_ = model, None, N_STEPS
 
-        Parameters
-        ----------
-        $X
 
-        Returns
-        -------
-        array or DataFrame of shape (n_samples, n_features)
-            `X` with its holes filled, and its other entries exactly as they were. A frame that
-            holds more than numbers comes back as a frame with the same types, and so does any
-            frame after `set_output`. A column of numbers that was empty in `fit` is filled with 0.
-        """
-        chosen = getattr(self, "_sklearn_output_config", {}).get("transform")
-        return self._complete(X, chosen or get_config()["transform_output"])
+def _columns(X: Any) -> pd.Index:
+    """The names by which the parameters may call the columns."""
+    if isinstance(X, Typed):
+        return pd.Index(X.schema.names or range(len(X.schema)))
+    return pd.RangeIndex(np.shape(X)[1]) if (frame := as_frame(X)) is None else frame.columns
+
+
+def _find_groups(X: Any, groups: Any, columns: pd.Index) -> tuple[int | None, Any]:
+    """The position of the column that has the groups, if one does, and each row's group."""
+    name = groups if isinstance(groups, str) else getattr(groups, "name", None)
+    if isinstance(groups, str):
+        [place] = by_position("groups", {name: None}, columns)
+        frame = pd.DataFrame(X.values) if isinstance(X, Typed) else as_frame(X)
+        assert frame is not None
+        return place, frame.iloc[:, place]
+    if isinstance(name, str) and name in columns and not isinstance(X, Typed):
+        place, own = _find_groups(X, name, columns)
+        if np.array_equal(group_numbers(own, 0), group_numbers(groups, 0)):
+            return place, groups
+    return None, groups
 
 
 def _class_numbers(X: np.ndarray, y: Any) -> np.ndarray:

@@ -21,11 +21,9 @@ from jisrc.features.images import in_one_unit
 from jisrc.features.kinds.numbers import Continuous
 from jisrc.features.remarks import Drift, left_out_remarks, training_remarks
 from jisrc.features.schema import Schema, Typed
-from jisrc.imputation.model import Imputer
 from jisrc.kernels.coder import Limits
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.prediction.column_model import ColumnPredictor
-from jisrc.prediction.model import Predictor
 
 # It gets a block's features and its columns' values, and gives arrays with a row for each sample.
 Work = Callable[[Observed, np.ndarray], tuple]
@@ -49,7 +47,7 @@ class MaskedEstimator(RowReader):
     tol: float = DEFAULT_TOL
     max_iter: int | None = None
     encoder_: Encoder
-    model_: Imputer | Predictor | ColumnPredictor
+    model_: Any
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "model_")
@@ -95,20 +93,21 @@ class MaskedEstimator(RowReader):
     def _reading(self, X: Any) -> Reading:
         return read_frame(self._frame(X), self.schema_, self.missing_values)
 
-    def _read_training(self, X: Any) -> Typed:
-        """The rows with the schema that is inferred from them."""
+    def _read_training(self, X: Any, more_kinds: dict | None = None, quiet: bool = False) -> Typed:
+        """The rows with the schema that is inferred from them. `more_kinds` overrule `kinds`."""
         if isinstance(X, Typed):
             self._frame(
                 pd.DataFrame(X.values[:2], columns=X.schema.names if X.named else None), True
             )
             return X
         frame, kinds = self._frame(X, fitting=True), self.kinds
+        kinds = (kinds or {}) | more_kinds if more_kinds else kinds
         plain = kinds is None and column_names(X) is None and set(frame.dtypes) == {np.dtype(float)}
         if plain and in_one_unit(observe(frame)):
             kinds = Continuous.name
         named = hasattr(self, "feature_names_in_")
         reading = read_training_frame(frame, named, kinds, self.missing_values)
-        warn_of(reading.remarks())
+        warn_of([] if quiet else reading.remarks())
         return reading.rows
 
     def _encode_training(self, X: Any, rows: Typed, depth: int = 0, **options: bool) -> Observed:

@@ -69,7 +69,8 @@ MOVED = {
 NEW_PARAMETERS: dict[str, dict[str, Any]] = {
     "ISRCClassifier": dict.fromkeys(["class_weight", "kinds", "missing_values"]),
     "ISRCClassifierCV": dict.fromkeys(["class_weight", "kinds", "missing_values"]),
-    "ISRCImputer": dict.fromkeys(["kinds", "missing_values"]),
+    "ISRCImputer": dict.fromkeys(["kinds", "missing_values", "time", "bounds"])
+    | {"raw": False, "add_indicator": False},
     "MatrixCompletion": {"offsets": None},
     "NMF": {"shrinkage": None},
     "RobustPCA": {"scale": False},

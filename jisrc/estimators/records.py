@@ -31,8 +31,11 @@ ESTIMATORS = {
     "ISRCRegressor": """p cv n_steps random_state kinds missing_values
         encoder_ model_ recipe_ forms_ scale_ best_score_ validation_ sources_ histories_
         n_iter_""",
-    "ISRCImputer": """p cv random_state kinds missing_values tol max_iter
-        encoder_ model_ recipe_ error_ scale_ n_iter_""",
+    "ISRCImputer": """p cv random_state kinds missing_values time bounds raw add_indicator tol
+        max_iter
+        encoder_ model_ recipe_ error_ scale_ n_iter_ timing=_timing group_column=_group_column
+        holed=_holed""",
+    "CellCleaner": "threshold kinds missing_values random_state encoder_ cleaner=model_",
     "CUR": """n_components n_rows selection random_state
         components_ prior_ rows_ columns_ C_ U_ R_""",
     "DictionaryLearning": """n_components method alpha n_nonzero_coefs max_iter batch_size
@@ -84,19 +87,45 @@ RECORDS = {
     ),
     "Conditional": (
         "kernels.columns.holes:Conditional",
-        "precision root inverse_root variances shrinkage",
+        "precision root inverse_root variances shrinkage n_steps",
     ),
     "Components": ("kernels.columns.components:Components", "centre spreads factors noise scales"),
-    "ClassCalibration": ("prediction.calibration:ClassCalibration", "blend coefficients offsets"),
+    "ClassCalibration": ("validation.calibration:ClassCalibration", "blend coefficients offsets"),
     "NumberCalibration": (
-        "prediction.calibration:NumberCalibration",
+        "validation.calibration:NumberCalibration",
         "blend centre spread slopes doubts sizes levels factors",
     ),
     "NumberHead": ("prediction.number_head:NumberHead", "targets errors"),
     "ClassHead": ("prediction.class_head:ClassHead", "strata rule class_weights"),
     "Member": ("prediction.model:Member", "coder weights outlier_threshold"),
     "Robustness": ("prediction.model:Robustness", "loss delta refits"),
-    "Imputer": ("imputation.model:Imputer", "preprocessor scaled config strata room"),
+    "Imputer": ("imputation.model:Imputer", "preprocessor scaled config strata room mask"),
+    "CellModel": (
+        "imputation.cells.model:CellModel",
+        "encoder values groups context patterns seed fits",
+    ),
+    "Context": ("imputation.cells.context:Context", "columns plains ramps slopes"),
+    "Plain": ("imputation.cells.gaussians:Plain", "preprocessor centre gaussian"),
+    "ColumnFit": ("imputation.cells.model:ColumnFit", "regression head errors"),
+    "Regression": ("imputation.cells.column:Regression", "target kernels parts"),
+    "Head": ("imputation.cells.target:Head", "target calibration errors"),
+    "Target": ("imputation.cells.target:Target", "classes centre spread support warp mean"),
+    "LevelClasses": ("imputation.distributions:Classes", "levels of_level fractions"),
+    "Errors": ("imputation.distributions:Errors", "centres scales errors"),
+    "TableCleaner": ("imputation.cleaning.tables:TableCleaner", "encoder fences passes"),
+    "Pass": ("imputation.cleaning.tables:Pass", "model marginals"),
+    "Marginal": ("imputation.cleaning.odds:Marginal", "quantiles resolution signed unruly"),
+    "DenseCleaner": (
+        "imputation.cleaning.dense:DenseCleaner",
+        "encoder scaling rows digests sizes",
+    ),
+    "Timing": ("imputation.cells.filler:Timing", "column times groups fits"),
+    "SeriesFit": ("imputation.cells.filler:SeriesFit", "model head errors"),
+    "SeriesModel": (
+        "imputation.series.model:SeriesModel",
+        """step mean spread usual_change periods kernel_weights line_weight usual_news least_known
+        row_weights scale_weights""",
+    ),
     "ImputerConfig": ("imputation.model:ImputerConfig", "taper noise tau gamma supervised reach"),
     "LassoCoder": ("kernels.linear:LassoCoder", "tau loss delta normalize"),
     "RidgeCoder": ("kernels.linear:RidgeCoder", "tau normalize"),
@@ -107,7 +136,7 @@ RECORDS = {
     ),
     "LandmarkCoder": ("kernels.landmarks:LandmarkCoder", "n_landmarks tau gamma shrinkage sparse"),
     "Strata": ("kernels.strata:Strata", "of_row sizes"),
-    "Encoder": ("features.encoding:Encoder", "schema of_feature levels fences bounds"),
+    "Encoder": ("features.encoding:Encoder", "schema of_feature levels fences bounds raw"),
     "Fences": (
         "features.fences:Fences",
         "lowest highest low high low_code high_code tiny floor ceiling",

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from jisrc.features.images import in_one_unit
 from jisrc.features.kinds.categories import Category
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
 from jisrc.features.kinds.times import Date
-from jisrc.features.outliers import natural_bounds
+from jisrc.features.outliers import natural_bounds, rounded_inwards
 from jisrc.features.schema import Schema, Typed
 from jisrc.features.sequence import dates_the_rows, follows_the_rows
 
@@ -30,6 +31,7 @@ class Encoder:
         levels: The value at which each feature is 1, or −1 if the feature is the value itself.
         fences: Beyond these a value counts as missing.
         bounds: The least and the most that a fill of each column may be, in two rows.
+        raw: Whether the fills of whole numbers and booleans are left unrounded.
     """
 
     schema: Schema
@@ -37,6 +39,7 @@ class Encoder:
     levels: np.ndarray
     fences: Fences
     bounds: np.ndarray
+    raw: bool = False
 
     @functools.cached_property
     def used(self) -> np.ndarray:
@@ -55,6 +58,10 @@ class Encoder:
             own = values[:, boolean]
             ignored[:, boolean] = (own != 0) & (own != 1) & (own == own)
         return ignored & self.used
+
+    def usable(self, values: np.ndarray) -> np.ndarray:
+        """The values with NaN also for each cell that counts as missing, and in unused columns."""
+        return np.where(self.ignored(values) | ~self.used | np.isnan(values), np.nan, values + 0.0)
 
     def encode(self, values: np.ndarray) -> Observed:
         """The features of some rows. Those of one cell are all observed, or all hidden."""
@@ -77,13 +84,26 @@ class Encoder:
             values[:, place] = self.levels[own][estimates[:, own].argmax(axis=1)]
         return values
 
+    def nearest(self, estimates: np.ndarray, place: Any) -> np.ndarray:
+        """What a column can hold nearest to the `estimates`. Several of one kind may be given."""
+        kind, (low, high) = self.schema[np.ravel(place)[0]], self.bounds[:, place]
+        if isinstance(kind, Continuous) and kind.decimals and not self.raw:
+            # A fill must not cross a bound when a file rounds it.
+            low, high = rounded_inwards(low, high, kind.decimals)
+        if self.raw and isinstance(kind, Whole | Boolean):
+            return estimates.clip(*((0, 1) if kind.has_levels else (low, high)))
+        return kind.nearest(estimates.clip(low, high))
+
+    def valid(self, expected: np.ndarray) -> np.ndarray:
+        """`nearest` for all columns."""
+        found = np.empty_like(expected)
+        for _, places in self.schema.groups():
+            found[:, places] = self.nearest(expected[:, places], places)
+        return found
+
     def fill(self, values: np.ndarray, estimates: np.ndarray) -> np.ndarray:
         """`values` in which each hole has what its column can hold nearest to the `estimates`."""
-        expected = self.expected(estimates).clip(*self.bounds)
-        for kind, places in self.schema.groups():
-            if not isinstance(kind, Continuous):
-                expected[:, places] = kind.nearest(expected[:, places])
-        return np.where(np.isnan(values), expected, values)
+        return np.where(np.isnan(values), self.valid(self.expected(estimates)), values)
 
     def by_column(self, numbers: np.ndarray) -> np.ndarray:
         """A number for each column from one for each feature. An unused column gets NaN."""
@@ -139,4 +159,6 @@ def fit_encoder(rows: Typed, *, for_filling: bool = False, fenced: bool = True) 
         bounds[:, bounded] = natural_bounds(
             np.where(fences.far(values), np.nan, values)[:, bounded]
         )
+        whole = schema.where(Whole)
+        bounds[:, whole] = rounded_inwards(bounds[0, whole], bounds[1, whole], 0)
     return Encoder(schema, of_feature, indicated, fences, bounds)

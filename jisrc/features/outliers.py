@@ -73,3 +73,14 @@ def natural_bounds(values: np.ndarray) -> np.ndarray:
         fits = (bounds[0] <= 0) & (end > 0.8 * whole) & (end <= whole)
         bounds[1] = np.where(fits, np.minimum(bounds[1], whole), bounds[1])
     return np.array([-bounds[0], bounds[1]]) + 0.0
+
+
+def rounded_inwards(low: np.ndarray, high: np.ndarray, decimals: int) -> np.ndarray:
+    """The nearest bounds with so many decimals that lie within these, if there are any."""
+    with np.errstate(over="ignore"):
+        ends = np.round([low, high], decimals)
+        ends = np.round(
+            ends + 10.0**-decimals * np.array([1.0 * (ends[0] < low), -1.0 * (ends[1] > high)]),
+            decimals,
+        )
+    return np.where(ends[0] <= ends[1], ends, [low, high])

@@ -130,6 +130,11 @@ class Schema:
         """Whether each column's kind lets it be a feature."""
         return np.array([not kind.why_left_out for kind in self.distinct])[self.of_column]
 
+    @functools.cached_property
+    def has_levels(self) -> np.ndarray:
+        """Whether each column is a category, a boolean or a tick box."""
+        return np.array([kind.has_levels for kind in self.distinct])[self.of_column]
+
     def groups(self) -> Iterator[tuple[Kind, np.ndarray]]:
         """Each distinct kind, with the positions of its columns."""
         return (

@@ -46,6 +46,30 @@ class Warp:
         rows[:, self.columns] = self.centres + self.widths * np.sinh(warped[:, self.columns])
         return rows
 
+    def with_slopes(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For a warp `of_one` column: its warped `values`, and the warp's derivative there."""
+        if not self.columns:
+            return values, np.ones(len(values))
+        slopes = 1 / np.hypot(values - self.centres[0], self.widths[0])
+        return self.apply_to_rows(values[:, None])[:, 0], slopes
+
+    def within(self, warped: np.ndarray) -> np.ndarray:
+        """The warped rows, no more than a factor of e beyond the training range."""
+        rows, ends = warped.copy(), np.array([self.lowest, self.highest])
+        rows[:, self.columns] = warped[:, self.columns].clip(ends[0] - 1, ends[1] + 1)
+        return rows
+
+    def undo_within(self, warped: np.ndarray) -> np.ndarray:
+        """`undo` for estimates, in which a small error of a log would be a large one."""
+        return self.undo(self.within(warped))
+
+    def of_one(self, column: int) -> "Warp":
+        """The warp for rows that have only this column."""
+        if column not in self.columns:
+            return Warp()
+        at, (_, *fields) = self.columns.index(column), dataclasses.astuple(self)
+        return Warp((0,), *(field[at : at + 1] for field in fields))
+
     def bound(self, estimates: np.ndarray, samples: Array) -> np.ndarray:
         """Clip warped `estimates` to the training range, as a small error in a log is a large one.
 
@@ -66,7 +90,7 @@ class Warp:
         return Warp(self.columns, self.centres, self.widths, *ends)
 
 
-def fit_warp(rows: Observed) -> Warp:
+def fit_warp(rows: Observed, least_gain: float = LEAST_GAIN) -> Warp:
     """Warp each feature that a Gaussian then fits far better, as Box and Cox (1964) would choose.
 
     The centre is the least, the middle or the largest value. Each distinct value counts once, or a
@@ -79,7 +103,7 @@ def fit_warp(rows: Observed) -> Warp:
     spans, counts = highest - lowest, (ordered == ordered).sum(axis=0)
     columns = np.flatnonzero((counts >= FEWEST_VALUES) & (high - low < spans / 4))
     ordered, spans = ordered[:, columns], spans[columns]
-    gains, centres, widths = np.full(len(columns), LEAST_GAIN), 0 * spans, 0 * spans
+    gains, centres, widths = np.full(len(columns), least_gain), 0 * spans, 0 * spans
     for centre in _quantiles(ordered, [0, 0.5, 1]):
         moved = (ordered - centre) / spans
         for width in _quantiles(np.sort(np.abs(moved), axis=0), [0.06, 0.2, 0.5]).clip(min=1e-90):

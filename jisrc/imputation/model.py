@@ -55,11 +55,15 @@ class ImputerConfig:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Imputer(Preprocessed):
-    """Training rows in unit ranges, and what they say about hidden entries. See `Atoms` too."""
+    """Training rows in unit ranges, and what they say about hidden entries. See `Atoms` too.
+
+    `mask` tells which of their entries were observed, where that is known.
+    """
 
     config: ImputerConfig
     strata: Strata | None = None
     room: int = 0
+    mask: np.ndarray | None = None
 
     @classmethod
     def of(

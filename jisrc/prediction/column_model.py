@@ -21,10 +21,10 @@ from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 from jisrc.kernels.columns.ramps import Ramps
 from jisrc.kernels.columns.ridge import Basis
 from jisrc.kernels.strata import Strata
-from jisrc.prediction.calibration import ClassCalibration, NumberCalibration, Opinions
 from jisrc.prediction.class_head import ClassHead
 from jisrc.prediction.model import Prediction
 from jisrc.prediction.number_head import NumberHead
+from jisrc.validation.calibration import ClassCalibration, NumberCalibration, Opinions
 
 # A column's importance is measured on so many training rows.
 IMPORTANCE_ROWS = 256

@@ -25,18 +25,18 @@ from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 from jisrc.kernels.columns.ramps import Ramps, fit_ramps
 from jisrc.kernels.columns.ridge import Basis
 from jisrc.kernels.strata import Strata
-from jisrc.prediction.calibration import (
+from jisrc.prediction.class_head import ClassHead
+from jisrc.prediction.classify import nearest_on_host
+from jisrc.prediction.column_model import ColumnPredictor, RidgeFit, opinions_of
+from jisrc.prediction.number_head import NumberHead
+from jisrc.prediction.search import TunedPredictor
+from jisrc.validation.calibration import (
     Opinions,
     Standard,
     calibrate_classes,
     calibrate_numbers,
     fit_blend,
 )
-from jisrc.prediction.class_head import ClassHead
-from jisrc.prediction.classify import nearest_on_host
-from jisrc.prediction.column_model import ColumnPredictor, RidgeFit, opinions_of
-from jisrc.prediction.number_head import NumberHead
-from jisrc.prediction.search import TunedPredictor
 from jisrc.validation.folds import MOST_TRAINING_ROWS, Plan
 from jisrc.validation.lines import Lines
 from jisrc.validation.splits import Split

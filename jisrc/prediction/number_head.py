@@ -4,10 +4,10 @@ import dataclasses
 import functools
 
 import numpy as np
-from scipy.special import stdtrit
 
 from jisrc.kernels.strata import Strata
 from jisrc.prediction.metrics import mean_interval
+from jisrc.validation.calibration import error_range
 
 # Folds divide the rows evenly within so many ranges of the target, of at least so many rows.
 MOST_STRATA, FEWEST_IN_STRATUM = 10, 10
@@ -44,20 +44,9 @@ class NumberHead:
         return outputs
 
     def interval(self, outputs: np.ndarray, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        """The ends that leave out equally many held-out errors, as in conformal prediction."""
-        rank = (len(self.errors) + 1) * (1 - coverage) / 2
-        ends = np.interp(
-            [rank, len(self.errors) + 1 - rank], np.arange(len(self.errors)) + 1, self.errors
-        )
-        if rank < 1:
-            # So few errors cannot show such a tail, and Student's distribution stands in.
-            reach = stdtrit(max(len(self.errors) - 1, 1), (1 + coverage) / 2) * np.sqrt(
-                np.mean(self.errors**2)
-            )
-            ends = np.array([min(ends[0], -reach), max(ends[1], reach)])
-        low, high = (
-            outputs[:, 0] + end * outputs[:, 1] for end in (min(ends[0], 0), max(ends[1], 0))
-        )
+        """The ends of an interval that holds this fraction of the targets."""
+        ends = error_range(self.errors, coverage)
+        low, high = (outputs[:, 0] + end * outputs[:, 1] for end in ends)
         return self._signed(low), self._signed(high)
 
     def _signed(self, values: np.ndarray) -> np.ndarray:

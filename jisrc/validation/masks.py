@@ -60,3 +60,14 @@ def holes_like(mask: np.ndarray, generator: np.random.Generator) -> np.ndarray:
     chosen = generator.permutation(len(mask))[: -(-len(mask) // 5)]
     masks[chosen] = generator.choice(holed, len(chosen))
     return masks
+
+
+def rows_like(mask: np.ndarray, patterns: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """For each of the `patterns`, a row of `mask` to give it to.
+
+    Of a few random rows it is the one that lacks least of what the pattern has, so that its own
+    holes add little to those that it is given.
+    """
+    tried = generator.integers(len(mask), size=(16, len(patterns)))
+    best = np.argmin(np.sum(patterns & ~mask[tried], axis=2), axis=0)
+    return tried[best, np.arange(len(patterns))]

@@ -37,6 +37,7 @@ class MatchingCoder(SparseCoder):
         ISRCClassifierCV(tol=1e-10, n_steps=1, cv=2),
         estimators.ISRCRegressor(n_steps=4, cv=2),
         ISRCImputer(tol=1e-10, cv=2),
+        estimators.CellCleaner(),
         estimators.MatrixCompletion(),
         estimators.RobustPCA(),
         estimators.LowRankClustering(),

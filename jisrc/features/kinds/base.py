@@ -23,6 +23,8 @@ class Kind:
     sense: ClassVar[Sense] = "number"
     # Why such a column is no feature, or None if it is one.
     why_left_out: ClassVar[str | None] = None
+    # Whether its values stand for a few levels, each of which can have a probability.
+    has_levels: ClassVar[bool] = False
 
     @property
     def converts(self) -> bool:

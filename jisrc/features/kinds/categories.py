@@ -57,7 +57,7 @@ def _in_order(name: str) -> tuple[bool, str | float, str]:
 class Category(Kind):
     """One of the `levels`, each in its commonest spelling. Its value is its position there."""
 
-    name, sense = "category", "text"
+    name, sense, has_levels = "category", "text", True
     levels: tuple[str, ...] = ()
 
     @property

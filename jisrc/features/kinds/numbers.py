@@ -77,7 +77,7 @@ class Whole(Kind):
 class Boolean(Kind):
     """True and false, yes and no, or 1 and 0."""
 
-    name, sense = "boolean", "boolean"
+    name, sense, has_levels = "boolean", "boolean", True
 
     @classmethod
     def matches(cls, column: Column) -> bool:

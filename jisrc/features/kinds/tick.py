@@ -19,7 +19,7 @@ LEAST_BLANK = 0.2
 class Tick(Kind):
     """A column that has one mark, such as x, yes or 1, and is often blank. A blank is 0."""
 
-    name, sense = "tick", "text"
+    name, sense, has_levels = "tick", "text", True
 
     @property
     def converts(self) -> bool:

@@ -135,6 +135,7 @@ def learn_kernels(
     n_steps: int,
     generator: np.random.Generator,
     progress: Callable[[int, int], Any],
+    batch_rows: Sequence[tuple[int, float]] = BATCH_ROWS,
 ) -> tuple[list[ColumnKernel], list[History]]:
     """Each job's kernel, and its history, whose loss is a batch's leave-one-out squared error.
 
@@ -142,7 +143,7 @@ def learn_kernels(
     """
     (count, width), n_targets = examples.features.means.shape, examples.targets.shape[1]
     lengths = np.array([len(job.draw(generator)) for job in jobs])
-    size = next(size for size, most in BATCH_ROWS if lengths.max() <= most)
+    size = next(size for size, most in batch_rows if lengths.max() <= most)
     real = np.arange(width) < len(hierarchy.kinds)
     counts = np.float32(hierarchy.columns.max() + 1), np.float32(n_targets)
     layout = Layout(

@@ -5,7 +5,7 @@ precision matrix serve all rows with one product for each step.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -28,7 +28,19 @@ class Conditional(NamedTuple):
     root: np.ndarray  # features @ root are in those coordinates; it has a block for each column
     inverse_root: np.ndarray
     variances: np.ndarray  # the mean squared error of each feature's fills
-    shrinkage: float
+    shrinkage: float = 0.0
+    n_steps: int = N_STEPS
+
+    @classmethod
+    def of(cls, covariance: np.ndarray, columns: np.ndarray, **options: Any) -> "Conditional":
+        """From a positive definite `covariance`, with no `variances` yet."""
+        precision = np.linalg.inv(covariance)
+        # The factor of a matrix with a block for each column has the same blocks.
+        root = np.linalg.cholesky(precision * (columns[:, None] == columns))
+        inverse_root = linalg.lapack.dtrtri(root, lower=True)[0]
+        parts = inverse_root @ precision @ inverse_root.T, root, inverse_root, np.zeros(len(root))
+        precision, root, inverse_root, variances = (part.astype(np.float32) for part in parts)
+        return cls(precision, root, inverse_root, variances, **options)
 
     def expect(self, features: np.ndarray, holes: np.ndarray) -> np.ndarray:
         """The `features`, which are 0 at the `holes`, with their conditional means there."""
@@ -55,7 +67,7 @@ class Conditional(NamedTuple):
         residuals = targets * weights
         found, direction = np.zeros_like(residuals), residuals.copy()
         size = np.vecdot(residuals, residuals)[:, None]
-        for _ in range(N_STEPS):
+        for _ in range(self.n_steps):
             image = direction @ self.precision
             image *= weights
             step = size / (np.vecdot(direction, image)[:, None] + 1e-20)
@@ -121,10 +133,5 @@ def without_rows(
 
 def _conditional(covariance: np.ndarray, columns: np.ndarray, shrinkage: float) -> Conditional:
     shrunk = np.where(columns[:, None] == columns, 1.0, 1 - shrinkage) * covariance.astype(float)
-    precision = np.linalg.inv(shrunk + NUGGET * np.diag(np.diag(shrunk) + 0.01))
-    # The factor of a matrix with a block for each column has the same blocks.
-    root = np.linalg.cholesky(precision * (columns[:, None] == columns))
-    inverse_root = linalg.lapack.dtrtri(root, lower=True)[0]
-    parts = inverse_root @ precision @ inverse_root.T, root, inverse_root, np.zeros(len(root))
-    precision, root, inverse_root, variances = (part.astype(np.float32) for part in parts)
-    return Conditional(precision, root, inverse_root, variances, shrinkage)
+    nugget = NUGGET * np.diag(np.diag(shrunk) + 0.01)
+    return Conditional.of(shrunk + nugget, columns, shrinkage=shrinkage)

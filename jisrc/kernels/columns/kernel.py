@@ -9,7 +9,6 @@ is added to the squared distance, so a row with holes is less near to all others
 import functools
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jisrc.core.arrays import Array, Scalar, namespace
@@ -50,6 +49,11 @@ class Expansion(NamedTuple):
     linear: Array
     constant: Array
 
+    def values(self, rows: Features) -> Array:
+        """Its values, by NumPy if it has not been moved `on_device`."""
+        local = self.kernel.local(rows, self.landmarks) @ self.local
+        return local + rows.means @ self.linear + self.constant
+
     def on_device(self) -> "Expansion":
         """Padded to shapes that many models share."""
         count, n_outputs = self.local.shape
@@ -71,7 +75,4 @@ class Expansion(NamedTuple):
         return map_chunks(function, rows, numbers, np.float32, least=128)
 
 
-@compiled
-def _evaluate(expansion: Expansion, rows: Features) -> jax.Array:
-    kernel, landmarks, local, linear, constant = expansion
-    return kernel.local(rows, landmarks) @ local + rows.means @ linear + constant
+_evaluate = compiled(Expansion.values)

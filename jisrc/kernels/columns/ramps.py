@@ -56,6 +56,11 @@ class Ramps:
         columns = np.unique(np.r_[self.columns, self.columns[self.holed]], return_inverse=True)[1]
         return Hierarchy(kinds, columns, np.unique(4 * columns + kinds, return_inverse=True)[1])
 
+    def shaped(self, samples: Observed) -> np.ndarray:
+        """The centred features of the samples' values, whether or not those are observed."""
+        raw = _shaped(samples, self.sources, self.kinds, self.origins, self.spans)
+        return (raw - self.centres) * self.scales
+
     def embed(self, samples: Observed) -> Features:
         count, known = len(samples.mask), len(self.sources)
         means, variances = np.zeros((2, count, width_for(known + len(self.holed))), np.float32)
@@ -63,10 +68,7 @@ class Ramps:
         def embed_block(start: int) -> None:
             block = samples.take(rows := slice(start, start + BLOCK_ROWS))
             holes = ~np.asarray(block.mask)[:, self.sources]
-            raw = _shaped(block, self.sources, self.kinds, self.origins, self.spans)
-            means[rows, :known] = self.conditional.expect(
-                (raw - self.centres) * self.scales * ~holes, holes
-            )
+            means[rows, :known] = self.conditional.expect(self.shaped(block) * ~holes, holes)
             means[rows, known : known + len(self.holed)] = holes[:, self.holed]
             variances[rows, :known] = holes * self.conditional.variances
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize
-from scipy.special import entr, log_softmax
+from scipy.special import entr, log_softmax, stdtrit
 
 # The constants of this module are rules of thumb.
 # The variance of the prior on a class's coefficients.
@@ -170,3 +170,19 @@ def _means_in_ranges(
     ranges = np.unique(np.searchsorted(edges, places, "right"), return_inverse=True)[1]
     totals = np.bincount(ranges, weights)
     return *(np.bincount(ranges, weights * own) / totals for own in (places, values)), totals
+
+
+def error_range(errors: np.ndarray, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+    """The ends that leave out equally many held-out `errors`, as in conformal prediction.
+
+    The errors lie along their last axis. The range includes zero.
+    """
+    count = errors.shape[-1]
+    rank = (count + 1) * (1 - coverage) / 2
+    fraction = max(rank - 1, 0) / max(count - 1, 1)
+    low, high = np.quantile(errors, [fraction, 1 - fraction], axis=-1)
+    reach = 0.0
+    if rank < 1:
+        # So few errors cannot show such a tail, and Student's distribution stands in.
+        reach = stdtrit(max(count - 1, 1), (1 + coverage) / 2) * np.mean(errors**2, axis=-1) ** 0.5
+    return np.minimum(low, -reach), np.maximum(high, reach)

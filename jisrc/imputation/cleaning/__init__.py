@@ -1,0 +1,1 @@
+"""Find the cells that are wrong, and say what they should be."""

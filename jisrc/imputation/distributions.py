@@ -1,0 +1,139 @@
+"""The predictive distributions of some cells of one column.
+
+Fills, intervals, probabilities, draws and the scores of suspect cells all come from these two
+classes. Values are those of the column's kind, so a category's value is its level's position.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from jisrc.features.warping import Warp
+from jisrc.validation.calibration import error_range
+
+# A cell borrows so many errors for each square root of those that there are, and at least the
+# second number. Both are rules of thumb.
+DONORS_PER_ROOT, FEWEST_DONORS = 2.5, 40
+# The mean of a warped number is taken over so many quantiles.
+N_SMEARED = 64
+
+
+class Errors(NamedTuple):
+    """Held-out forecasts of a number, and what each missed by, in units of its scale."""
+
+    centres: np.ndarray
+    scales: np.ndarray
+    errors: np.ndarray
+
+    def near(self, centres: np.ndarray, scales: np.ndarray, fewest: float = 0) -> np.ndarray:
+        """For each forecast, the errors of those most like it, in rising order.
+
+        Their shape carries over a skew, a spike at zero or a grid of values, as predictive mean
+        matching does (Schenker and Taylor, 1996).
+        """
+        count, ordered = len(self.errors), np.sort(self.centres)
+        wanted = int(min(count, max(DONORS_PER_ROOT * count**0.5, FEWEST_DONORS, fewest)))
+
+        def places(centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
+            return np.c_[np.searchsorted(ordered, centres) / count, np.log(scales) / 2]
+
+        if wanted == count or not np.ptp(ordered):
+            # Where all are alike, evenly spaced ones stand for them.
+            evenly = np.sort(self.errors)[((np.arange(wanted) + 0.5) * count / wanted).astype(int)]
+            return np.broadcast_to(evenly, (len(centres), wanted))
+        donors = KDTree(places(self.centres, self.scales)).query(places(centres, scales), wanted)
+        return np.sort(self.errors[donors[1]], axis=1)
+
+
+class Numbers(NamedTuple):
+    """After the `warp`, a cell is its centre plus its scale times one of the `errors` near it."""
+
+    centres: np.ndarray
+    scales: np.ndarray
+    errors: Errors
+    warp: Warp = Warp()
+
+    def _values(self, errors: np.ndarray) -> np.ndarray:
+        """For a row of errors for each cell."""
+        warped = self.centres[:, None] + self.scales[:, None] * errors
+        return self.warp.undo_within(warped.reshape(-1, 1)).reshape(warped.shape)
+
+    def point(self) -> np.ndarray:
+        """The expected values. Under a warp they are means over all errors (Duan, 1983)."""
+        if not self.warp.columns:
+            return self.centres
+        errors = np.quantile(self.errors.errors, (np.arange(N_SMEARED) + 0.5) / N_SMEARED)
+        return self._values(errors - errors.mean()).mean(axis=1)
+
+    def atoms(self) -> np.ndarray:
+        """For each cell, equally likely values in rising order."""
+        return self._values(self.errors.near(self.centres, self.scales))
+
+    def interval(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
+        errors = self.errors.near(self.centres, self.scales, 4 / (1 - coverage))
+        low, high = self._values(np.stack(error_range(errors, coverage), axis=1)).T
+        return low, high
+
+    def draw(self, uniforms: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """The quantiles at the `uniforms` of what lies between the two `limits`, if any does."""
+        atoms = self.atoms()
+        first, end = np.sum(atoms < limits[0], axis=1), np.sum(atoms <= limits[1], axis=1)
+        places = (first + uniforms * (end - first)).astype(int).clip(0, atoms.shape[1] - 1)
+        return atoms[np.arange(len(atoms)), places]
+
+
+class Classes(NamedTuple):
+    """The `levels` that a column has had. Each is a class, but the rarest may share the last."""
+
+    levels: np.ndarray
+    of_level: np.ndarray
+    fractions: np.ndarray  # of each level within its class
+
+    @classmethod
+    def of(cls, values: np.ndarray, most: int) -> "Classes":
+        levels, counts = np.unique(values, return_counts=True)
+        of_level = np.argsort(np.argsort(-counts, kind="stable")).clip(max=most - 1)
+        return cls(levels, of_level, counts / np.bincount(of_level, counts)[of_level])
+
+    def labels(self, values: np.ndarray) -> np.ndarray:
+        """Each value's class. One that is no level gets that of a level near it."""
+        return self.of_level[np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)]
+
+
+class Levels(NamedTuple):
+    """Each cell has a row of `probabilities`, with one for each of the `classes`."""
+
+    probabilities: np.ndarray
+    classes: Classes
+
+    def by_level(self) -> np.ndarray:
+        """The probability of each of `classes.levels`."""
+        return self.probabilities[:, self.classes.of_level] * self.classes.fractions
+
+    def of(self, values: np.ndarray) -> np.ndarray:
+        """The probability of each cell's own value."""
+        levels, of_level, fractions = self.classes
+        at = np.searchsorted(levels, values).clip(max=len(levels) - 1)
+        found = self.probabilities[np.arange(len(at)), of_level[at]] * fractions[at]
+        return np.where(levels[at] == values, found, 0)
+
+    def point(self) -> np.ndarray:
+        """The likeliest levels."""
+        levels, of_level, fractions = self.classes
+        order = np.lexsort((-fractions, of_level))
+        best = order[np.unique(of_level[order], return_index=True)[1]]
+        return levels[best][np.argmax(self.probabilities * fractions[best], axis=1)]
+
+    def draw(self, uniforms: np.ndarray, limits: np.ndarray) -> np.ndarray:
+        """The levels at these quantiles. What is left of one chooses within a shared class."""
+        levels, of_level, fractions = self.classes
+        ends, rows = np.cumsum(self.probabilities, axis=1), np.arange(len(uniforms))
+        labels = np.sum(ends[:, :-1] <= uniforms[:, None], axis=1)
+        left = (ends[rows, labels] - uniforms) / self.probabilities[rows, labels].clip(min=1e-300)
+        order = np.argsort(of_level, kind="stable")
+        at = np.searchsorted(np.cumsum(fractions[order]), labels + left.clip(1e-9, 1 - 1e-9))
+        return levels[order][at]
+
+
+Forecast = Numbers | Levels
