@@ -12,7 +12,7 @@ from jisrc.features.spelling.cells import text
 from jisrc.files.images.picture import RGB
 from jisrc.files.images.samples import with_channels
 from jisrc.files.source import Batch, Layout
-from jisrc.report.page import Case, Neighbour
+from jisrc.report.predictions import Case, Neighbour
 
 # The report shows so many samples, and so many of a table's columns.
 N_UNCERTAIN, MOST_COLUMNS = 20, 40

@@ -6,17 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jisrc.cli.imputing import Imputing
 from jisrc.cli.inputs import Input, choose_model, targets_of
 from jisrc.cli.session import Session
 from jisrc.cli.summaries import error_table, importance_sentence, recall_sentence, validation_table
 from jisrc.core.arrays import check_positive
-from jisrc.estimators import ISRCImputer, ISRCRegressor, save
+from jisrc.estimators import ISRCRegressor, save
 from jisrc.files.training import TrainingTable
 
 # In fewer dimensions, the atoms of any class can rebuild a sample.
 FEWEST_FEATURES = 20
 # --balanced is suggested if the balanced accuracy is so much lower than the plain one.
 UNBALANCED = 0.15
+WITHOUT_LABELS = "--time, --bounds and --raw are for a table with no labels"
 
 
 class Settings(NamedTuple):
@@ -25,28 +27,36 @@ class Settings(NamedTuple):
     tau: float | None
     loss: str | None
     balanced: bool
-    seed: int
+    imputing: Imputing
 
 
 def run_fit(train: Input, out: Path, settings: Settings, session: Session) -> None:
-    tau, loss, balanced, seed = settings
+    tau, loss, balanced, imputing = settings
     if tau is not None:
         check_positive("--tau", tau)
     if out.is_dir():
         raise ValueError(f"{out} is a folder; --out names the model's file")
+    for_imputer = bool(train.choices.time or imputing.bounds or imputing.raw)
+    if for_imputer and (train.choices.label or tau or loss or balanced or train.path.is_dir()):
+        raise ValueError(WITHOUT_LABELS)
+    train = train if train.choices.label else train.as_series()
     source, batch = train.for_classes(bool(tau or loss or balanced)).read_training(session)
+    if for_imputer and source.labelled:
+        raise ValueError(WITHOUT_LABELS)
     if not source.labelled and (tau or loss or balanced):
         remedy = "put each class's images in a folder of its own"
         remedy = remedy if source.layout.image else "name the labels' column with --label"
         raise ValueError(f"--tau, --loss and --balanced are for a classifier; {remedy}")
     model = (
-        choose_model(source, tau, loss, seed) if source.labelled else ISRCImputer(random_state=seed)
+        choose_model(source, tau, loss, imputing.seed)
+        if source.labelled
+        else imputing.imputer(source)
     )
     labels = targets_of(source, batch) if source.labelled else None
     if balanced:
         model.set_params(class_weight="balanced")
     options: dict[str, Any] = {
-        "groups": batch.groups if train.choices.groups else None,
+        "groups": batch.groups if any(batch.groups) else None,
         "progress": session.advance,
     }
     session.begin("Fitting")

@@ -10,10 +10,12 @@ import numpy as np
 from jisrc.cli.session import Session
 from jisrc.cli.summaries import describe_columns
 from jisrc.estimators import ISRCClassifier, ISRCClassifierCV, ISRCImputer, ISRCRegressor, load
+from jisrc.features.schema import Typed
 from jisrc.features.spelling.cells import plural
 from jisrc.features.spelling.numbers import looks_numeric
 from jisrc.files.columns import Choices
 from jisrc.files.folders import FolderSource
+from jisrc.files.series import SeriesTable
 from jisrc.files.source import Batch, Fitted, Layout, Source
 from jisrc.files.table import numbered
 from jisrc.files.tables import NewTable
@@ -27,9 +29,27 @@ FOR_TABLES = {
     "day_first": "--day-first or --month-first",
     **{
         name: f"--{name}"
-        for name in ("sheet", "groups", "ignore", "missing", "encoding", "decimal")
+        for name in ("sheet", "groups", "time", "ignore", "missing", "encoding", "decimal")
     },
 }
+
+
+class Own(NamedTuple):
+    """A source that is filled or cleaned from its own samples.
+
+    Attributes:
+        source: It has been read.
+        batch: All samples that a copy of the source has.
+        known: Whether each feature has a value in some sample.
+        rows: The samples to learn from, in the known features. They lack any blank rows.
+        groups: The group of each of the `rows`, or None.
+    """
+
+    source: Source
+    batch: Batch
+    known: np.ndarray
+    rows: Typed
+    groups: list[str] | None
 
 
 class Input(NamedTuple):
@@ -39,6 +59,7 @@ class Input(NamedTuple):
     choices: Choices
     masks: Path | None = None
     size: str | None = None
+    no_time: bool = False
 
     @classmethod
     def of(cls, path: Path, options: Mapping[str, Any]) -> "Input":
@@ -46,7 +67,13 @@ class Input(NamedTuple):
         choices = Choices(
             **{name: options[name] for name in Choices._fields if options.get(name) is not None}
         )
-        return cls(path, choices, options.get("masks"), options.get("size"))
+        if (no_time := options.get("no_time", False)) and choices.time:
+            raise ValueError("--time and --no-time contradict each other")
+        return cls(path, choices, options.get("masks"), options.get("size"), no_time)
+
+    def as_series(self) -> "Input":
+        """Have a table's rows taken as a series if they are one, unless --no-time is given."""
+        return self._replace(choices=self.choices._replace(seeks_time=not self.no_time))
 
     def for_classes(self, asked: bool) -> "Input":
         """An option that only a classifier has settles the task, if it was `asked` for."""
@@ -71,7 +98,25 @@ class Input(NamedTuple):
             return FolderSource(self.path, layout, read_size(self.size), self.masks, session.tell)
         if fitted:
             return NewTable(self.path, fitted, self.choices, session.tell)
-        return TrainingTable(self.path, self.choices, session.tell)
+        reader = SeriesTable if self.choices.seeks_time else TrainingTable
+        return reader(self.path, self.choices, session.tell)
+
+    def read_own(self, out: Path | None, session: Session) -> Own:
+        """Read and describe samples of which a copy may be written to `out`. Labels are no part."""
+        session.begin("Reading")
+        source = self.open(None, session)
+        source.labelled = False
+        if out:
+            source.check_output(out)
+        batch = source.read_all(session.advance)
+        if isinstance(source, TrainingTable):
+            describe_columns(source.survey, session)
+        if not (known := ~np.isnan(batch.values).all(axis=0)).any():
+            raise ValueError(f"{self.path} has no values to learn from")
+        schema = source.schema.take(np.flatnonzero(known).tolist())
+        rows = Typed(schema, batch.values[:, known], source.layout.named)
+        groups = batch.groups if any(batch.groups) else None
+        return Own(source, source.as_written(batch), known, rows, groups)
 
     def read_training(self, session: Session) -> tuple[Source, Batch]:
         """Read and describe the samples. If they have labels, those with none are left out."""
@@ -80,7 +125,7 @@ class Input(NamedTuple):
         batch = source.read_all(session.advance)
         if isinstance(source, TrainingTable):
             describe_columns(source.survey, session)
-            for name in source.survey.repeated if not self.choices.groups else ():
+            for name in source.survey.repeated if source.roles.groups is None else ():
                 session.tell(
                     f"{name!r} repeats. If its rows share a subject, name it with --groups."
                 )

@@ -10,12 +10,12 @@ from jisrc.cli.cases import Uncertain
 from jisrc.cli.inputs import Input, load_model
 from jisrc.cli.session import Session, standard_output
 from jisrc.cli.tally import ClassTally, NumberTally
-from jisrc.core.atomic import replacing
 from jisrc.features.remarks import Drift
 from jisrc.features.spelling.cells import key
 from jisrc.files.results import check_format, write_delimited, write_results
 from jisrc.files.tables import NewTable
-from jisrc.report.page import importances, report_page
+from jisrc.report.page import write_page
+from jisrc.report.predictions import importances, least_certain
 
 
 def run_predict(
@@ -58,9 +58,7 @@ def run_predict(
     if out:
         write_results(out, header, rows())
     else:
-        with standard_output() as file:
-            if file.isatty():
-                session.bar.stop()
+        with standard_output(session) as file:
             write_delimited(file, header, rows())
     summary = [*drift.remarks(), *tally.summary()]
     for line in summary:
@@ -73,8 +71,5 @@ def run_predict(
         overview = tally.overview()
         if len(names) > 1 and hasattr(model, "feature_importances_"):
             overview += importances(names.tolist(), model.feature_importances_)
-        page = report_page(title, summary, overview, uncertain.cases())
-        with replacing(report) as file:
-            file.write(page.encode(errors="replace"))
-    for path in filter(None, (out, report)):
-        session.tell(f"Wrote {path}")
+        write_page(report, title, summary, overview + least_certain(uncertain.cases()))
+    session.tell_written(out, report)

@@ -37,6 +37,10 @@ class Session:
             self.told.add(line)
             self.console.print(line)
 
+    def tell_written(self, *paths: Path | None) -> None:
+        for path in filter(None, paths):
+            self.tell(f"Wrote {path}")
+
     def begin(self, title: str) -> None:
         self.bar.remove_task(self.task)
         self.task = self.bar.add_task(title, total=None)
@@ -47,12 +51,19 @@ class Session:
 
 @contextmanager
 def session(
-    inputs: Iterable[Path | None] = (), outputs: Iterable[Path | None] = ()
+    inputs: Iterable[Path | None] = (),
+    outputs: Iterable[Path | None] = (),
+    files: Iterable[Path | None] = (),
 ) -> Iterator[Session]:
-    """Bad input ends the command with one line and status 1, and no output may replace an input."""
+    """Bad input ends the command with one line and status 1, and no output may replace an input.
+
+    `files` are further outputs, which cannot be folders.
+    """
     current = Session()
     try:
-        check_paths(list(filter(None, inputs)), list(filter(None, outputs)))
+        check_paths(
+            list(filter(None, inputs)), list(filter(None, outputs)), list(filter(None, files))
+        )
         with current.bar, warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: current.tell(f"Warning: {message}")
             keep_compilations()
@@ -70,10 +81,12 @@ def session(
 
 
 @contextmanager
-def standard_output() -> Iterator[BinaryIO]:
+def standard_output(current: Session, option: str = "--out") -> Iterator[BinaryIO]:
     """The stream for results, which is named in the error if it cannot take them."""
     if sys.stdout is None:
-        raise ValueError("standard output is closed; name a file with --out")
+        raise ValueError(f"standard output is closed; name a file with {option}")
+    if sys.stdout.isatty():
+        current.bar.stop()
     try:
         yield sys.stdout.buffer
         sys.stdout.flush()
@@ -82,16 +95,22 @@ def standard_output() -> Iterator[BinaryIO]:
         raise
 
 
-def check_paths(inputs: list[Path], outputs: list[Path]) -> None:
+def check_paths(inputs: list[Path], outputs: list[Path], files: list[Path]) -> None:
     for path in inputs:
         if not path.exists():
             raise ValueError(f"{path} does not exist")
         if not path.is_file() and not path.is_dir():
             raise ValueError(f"{path} is read more than once, so it must be a file and not a pipe")
-    for index, out in enumerate(outputs):
+    for index, out in enumerate(outputs := outputs + files):
         for path in inputs:
             inside = out.resolve().is_relative_to(path.resolve())
             if inside or (out.exists() and out.samefile(path)):
                 raise ValueError(f"{out} would be written over or into the input {path}")
-        if out.resolve() in [other.resolve() for other in outputs[:index]]:
-            raise ValueError(f"{out} is named for two outputs")
+        if out in files and out.is_dir():
+            raise ValueError(f"{out} is a folder; name a file")
+        for other in outputs[:index]:
+            outer, inner = sorted([out.resolve(), other.resolve()])
+            if outer == inner:
+                raise ValueError(f"{out} is named for two outputs")
+            if inner.is_relative_to(outer):
+                raise ValueError(f"of the outputs {other} and {out}, one would lie in the other")

@@ -7,12 +7,20 @@ import numpy as np
 import pandas as pd
 from rich.table import Table
 
+from jisrc.cli.fillers import Errors
 from jisrc.cli.session import Session
+from jisrc.features.kinds.base import Kind
 from jisrc.features.kinds.numbers import Boolean, Continuous, Whole
+from jisrc.features.kinds.times import Timed
+from jisrc.features.schema import Schema
 from jisrc.files.training import Survey
+from jisrc.report.page import shortened
 
 # Of more columns, the plain numbers are only counted. Of more classes, the worst are named.
 MOST_COLUMNS, MOST_CLASSES = 100, 12
+# Of more columns with holes, the errors are summed up.
+MOST_ERRORS = 40
+TIME_UNITS = {"days": 86400, "h": 3600, "min": 60, "s": 1}
 
 
 def describe_columns(survey: Survey, session: Session) -> None:
@@ -37,13 +45,55 @@ def describe_columns(survey: Survey, session: Session) -> None:
         lines += [
             (f"{len(own):,} more", kind, percent(np.mean(own)), "") for kind, own in kinds.items()
         ]
-    widths = [max(len(line[at]) for line in lines) for at in range(3)]
-    for name, kind, fraction, note in lines:
-        session.tell(
-            f"  {name:{widths[0]}}  {kind:{widths[1]}}  {fraction:>{widths[2]}}  {note}".rstrip()
-        )
+    tell_table(lines, "<<><", session)
     for remark in remarks:
         session.tell(remark)
+
+
+def tell_table(lines: Sequence[Sequence[str]], alignments: str, session: Session) -> None:
+    """Print the lines in columns, each of which is aligned to the left (<) or the right (>)."""
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = zip(line, alignments, widths, strict=True)
+        session.tell("".join(f"  {cell:{side}{width}}" for cell, side, width in cells).rstrip())
+
+
+def describe_errors(schema: Schema, holes: np.ndarray, errors: Errors, session: Session) -> None:
+    """Print the error of each column that has `holes`, or of the hardest if they are many."""
+    own, baseline = errors.own, errors.baseline
+    ratios = own / np.where(baseline > 0, baseline, np.nan)
+    shown = holed = np.flatnonzero(holes)
+    if len(holed) > MOST_ERRORS:
+        shown = holed[np.argsort(-ratios[holed], kind="stable")[:MOST_CLASSES]]
+        if len(known := ratios[holed][~np.isnan(ratios[holed])]):
+            low, middle, high = np.quantile(known, [0.25, 0.5, 0.75])
+            session.tell(
+                f"In the {len(holed):,} columns with holes, the median error is {middle:.0%} of "
+                f"the baseline's, and half lie from {low:.0%} to {high:.0%}. The hardest follow."
+            )
+    session.tell("Held-out error, as RMSE or share wrong, beside the mean's or commonest level's:")
+    lines = [
+        (
+            shortened(schema.title(place)),
+            f"{holes[place]:,}",
+            *(error_figure(schema[place], array[place]) for array in (own, baseline)),
+            f"{ratios[place]:.0%}" if ratios[place] >= 0 else "",
+        )
+        for place in shown
+    ]
+    tell_table([("Column", "Holes", "Error", "Baseline", "Ratio"), *lines], "<>>>>", session)
+
+
+def error_figure(kind: Kind, error: float) -> str:
+    """A column's error in its own terms, or a dash if it was not measured."""
+    if np.isnan(error):
+        return "-"
+    if kind.has_levels:
+        return percent(error)
+    if isinstance(kind, Timed):
+        unit = next((name for name, size in TIME_UNITS.items() if error >= 2 * size), "s")
+        return f"{figure(error / TIME_UNITS[unit], 3)} {unit}"
+    return figure(error, 3)
 
 
 def percent(fraction: float) -> str:
@@ -106,9 +156,9 @@ def kept_cells(fraction: float) -> str:
     return "as they are" if fraction == 1 else f"{fraction:.0%} kept"
 
 
-def figure(value: float) -> str:
-    """A number to four digits, with no exponent if it is of everyday size."""
-    return f"{value:,.0f}" if 1000 <= abs(value) < 1e9 else f"{value:.4g}"
+def figure(value: float, digits: int = 4) -> str:
+    """A number to so many digits, with no exponent if it is of everyday size."""
+    return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e9 else f"{value:.{digits}g}"
 
 
 def importance_sentence(names: Sequence[str], importances: np.ndarray) -> str:

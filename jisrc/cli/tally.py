@@ -10,7 +10,8 @@ from jisrc.cli.summaries import figure, recall_sentence
 from jisrc.estimators import Estimate, Explanation
 from jisrc.features.spelling.cells import HOLES, key, listed, loosely, plural, text
 from jisrc.prediction.metrics import area_under_curve
-from jisrc.report.page import confusions, plotted
+from jisrc.report.page import plotted
+from jisrc.report.predictions import confusions
 
 # For the AUC the log odds are counted in bins of this width, so that memory does not grow.
 BIN = 1e-3

@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jisrc.features.column import Column
+from jisrc.features.encoding import MOST_INDICATORS
+from jisrc.features.kinds.categories import Category
 from jisrc.features.kinds.identifier import Identifier
 from jisrc.features.kinds.numbers import Continuous, Whole
 from jisrc.features.kinds.times import Timed
@@ -17,6 +19,7 @@ from jisrc.features.spelling.base import Conventions
 from jisrc.features.spelling.cells import text
 from jisrc.files.columns import Roles
 from jisrc.files.training import TrainingTable
+from jisrc.imputation.cells.filler import MOST_COLUMNS, MOST_FEATURES
 
 # A series may repeat a time, or step back in it, at one row in so many, as when clocks change.
 RARELY = 20
@@ -73,6 +76,16 @@ def find_groups(times: np.ndarray, columns: Sequence[Column], in_order: bool) ->
     return min(found, key=found.__getitem__, default=None)
 
 
+def may_be_series(schema: Schema) -> bool:
+    """Whether the table is narrow enough to be filled along time, however its levels are coded."""
+    kinds = [schema[at] for at in np.flatnonzero(schema.usable)]
+    widths = (
+        min(len(kind.levels), MOST_INDICATORS) if isinstance(kind, Category) else 1
+        for kind in kinds
+    )
+    return len(kinds) < MOST_COLUMNS and sum(widths) < MOST_FEATURES
+
+
 class SeriesTable(TrainingTable):
     """It finds the column of times as it is read, and any that tells several series apart.
 
@@ -104,24 +117,21 @@ class SeriesTable(TrainingTable):
         return parser.spellings[0].sense == "date"
 
     def infer(self, columns: list[Column]) -> Schema:
-        free = self.roles.features
+        free, schema = self.roles.features, super().infer(columns)
         if self.time is not None:
             self.check_time(column := columns[free.index(self.time)])
             self.follow(self.time, column.numbers, columns)
-        for place, column in zip(free, columns, strict=True):
+        for place, column in zip(free, columns, strict=True) if may_be_series(schema) else ():
             if self.time is None and column.sense == "date" and len(column.observed) > 1:
                 self.follow(place, column.numbers, columns)
+        kinds = dict(self.kinds)
         if self.roles.identifier in free and self.roles.identifier != self.time:
             self.kinds[self.roles.identifier] = Identifier.name
-        schema = super().infer(columns)
-        if self.time is None or isinstance(schema[at := free.index(self.time)], TIMES):
-            return schema
-        # A count or an index would be left out as an identifier.
-        sense = columns[at].sense
-        self.kinds[self.time] = (
-            Whole.name if columns[at].is_whole else Continuous.name if sense == "number" else sense
-        )
-        return super().infer(columns)
+        if self.time is not None and not isinstance(schema[at := free.index(self.time)], TIMES):
+            # A count or an index would be left out as an identifier.
+            number = Whole.name if columns[at].is_whole else Continuous.name
+            self.kinds[self.time] = number if columns[at].sense == "number" else columns[at].sense
+        return schema if kinds == self.kinds else super().infer(columns)
 
     def check_time(self, column: Column) -> None:
         if column.sense in ("text", "boolean") or not len(column.observed):

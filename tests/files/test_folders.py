@@ -87,3 +87,19 @@ def test_a_bad_image_is_named_and_not_passed_over(tmp_path, name, content, messa
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ValueError, match=message):
         read(tmp_path)
+
+
+@pytest.mark.parametrize("scale", [1, 2])
+def test_a_correction_changes_only_the_seen_pixels_under_its_cells(tmp_path, scale):
+    layers = np.full((2 * scale, 2 * scale, 2), 255, np.uint8)
+    layers[0, 0, 1] = 0
+    (tmp_path / "in").mkdir()
+    for name in "ab":
+        Image.fromarray(layers).save(tmp_path / f"in/{name}.png")
+    source = FolderSource(tmp_path / "in", None, (2, 2), None, lambda _: None)
+    wrong = np.array([[1, 1, 0, 0], [0, 0, 0, 0]], bool)
+    source.correct(tmp_path / "out", np.full((2, 4), 0.2), wrong)
+    layers[:scale, :, 0] = np.where(layers[:scale, :, 1], 51, 255)
+    with Image.open(tmp_path / "out/a.png") as image:
+        np.testing.assert_array_equal(image, layers)
+    assert (tmp_path / "out/b.png").read_bytes() == (tmp_path / "in/b.png").read_bytes()

@@ -35,6 +35,7 @@ CASES = {
     "shuffled and given": (ONE.sample(frac=1, random_state=0), {"time": "day"}, "day", None, ""),
     "a counter": (ONE.assign(day=range(30)), {"time": "day"}, "day", None, ""),
     "an id": (ONE.assign(id=range(30)), {"time": "id", "identifier": "id"}, "id", None, ""),
+    "too wide": (ONE.join(pd.DataFrame(np.eye(30, 150) / 2).add_prefix("x")), {}, None, None, ""),
     "stacked": (STACKED, {}, "day", "station", "for each 'station'"),
     "woven": (WOVEN, {}, "day", "station", "for each 'station'"),
     "numbered": (WOVEN.replace(NUMBERED), {}, "day", "station", "for each 'station'"),
