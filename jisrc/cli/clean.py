@@ -9,6 +9,8 @@ from jisrc.cli.listings import Suspects
 from jisrc.cli.pages import suspects_page
 from jisrc.cli.session import Session, standard_output
 from jisrc.estimators import CellCleaner
+from jisrc.features.encoding import fit_encoder
+from jisrc.features.scaling import varies
 from jisrc.features.spelling.cells import plural
 from jisrc.files.results import check_format, write_delimited
 from jisrc.report.page import write_page
@@ -27,7 +29,7 @@ def run_clean(
         raise ValueError(f"--threshold must be a score of 0 or more, got {threshold}")
     if changes:
         check_format(changes)
-    own = table._replace(choices=table.choices._replace(keeps_far=False)).read_own(out, session)
+    own = table._replace(choices=table.choices._replace(cleans=True)).read_own(out, session)
     suspects, source = find_suspects(own, threshold, seed, session), own.source
     if out:
         session.begin("Writing")
@@ -58,10 +60,10 @@ def find_suspects(own: Own, threshold: float | None, seed: int, session: Session
     cleaner = CellCleaner(random_state=seed)
     if threshold is not None:
         cleaner.set_params(threshold=threshold)
-    cleaner.fit(own.rows, progress=session.advance)
     values = own.batch.values
     scores, expected = np.zeros(values.shape), values.copy()
-    scores[:, own.known], expected[:, own.known] = cleaner.inspect(
-        own.rows._replace(values=values[:, own.known])
-    )
+    if varies(fit_encoder(own.rows, for_filling=True).encode(own.rows.values)):
+        cleaner.fit(own.rows, progress=session.advance)
+        rows = own.rows._replace(values=values[:, own.known])
+        scores[:, own.known], expected[:, own.known] = cleaner.inspect(rows)
     return Suspects(own.source, own.batch, scores, expected, cleaner.threshold)

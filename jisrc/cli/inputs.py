@@ -106,6 +106,8 @@ class Input(NamedTuple):
         session.begin("Reading")
         source = self.open(None, session)
         source.labelled = False
+        if isinstance(source, TrainingTable):
+            source.copied = True
         if out:
             source.check_output(out)
         batch = source.read_all(session.advance)

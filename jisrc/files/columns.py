@@ -36,7 +36,7 @@ class Choices(NamedTuple):
     task: str | None = None  # "classes" or "numbers", or None if the labels are to show it
     time: str | None = None
     seeks_time: bool = False  # whether the rows may be a series, in `time` or in ordered dates
-    keeps_far: bool = True  # whether far values stay as they are, which the user is then told
+    cleans: bool = False  # whether odd cells are listed as suspects, in place of remarks on them
 
 
 class Roles(NamedTuple):

@@ -180,8 +180,8 @@ class SeriesTable(TrainingTable):
         name = self.table.names[place]
         return repr(name) if name and self.table.named else f"column {place + 1}"
 
-    def remarks(self) -> Iterator[str]:
-        yield from super().remarks()
+    def cell_remarks(self) -> Iterator[str]:
+        yield from super().cell_remarks()
         yield from self.notes
 
     def keep(self, kept: list[int]) -> None:

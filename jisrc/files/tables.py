@@ -103,7 +103,13 @@ class TableSource(Source):
 
     def remarks(self) -> Iterator[str]:
         """What the user should know once all rows have been read."""
-        yield from self.schema.remarks(self.parser, np.flatnonzero(self.roles.present))
+        yield from self.cell_remarks()
+        yield from self.row_remarks()
+
+    def cell_remarks(self) -> Iterator[str]:
+        return self.schema.remarks(self.parser, np.flatnonzero(self.roles.present))
+
+    def row_remarks(self) -> Iterator[str]:
         if self.table.skipped:
             yield f"Passed over {plural(self.table.skipped, 'empty row')}."
 

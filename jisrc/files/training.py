@@ -41,6 +41,7 @@ class TrainingTable(TableSource):
     row_numbers: list[int]
     groups: list[str]
     time: int | None = None  # the position in the table of the column that orders the rows
+    copied: bool = False  # whether `as_written` will follow, and tell of the blank rows itself
 
     def __init__(self, path: Path, choices: Choices, tell: Tell) -> None:
         super().__init__(path, None, choices, tell)
@@ -75,6 +76,9 @@ class TrainingTable(TableSource):
     def remarks(self) -> Iterator[str]:
         return super().remarks() if self.inferred else iter(())
 
+    def cell_remarks(self) -> Iterator[str]:
+        return iter(()) if self.choices.cleans else super().cell_remarks()
+
     def read_all(self, progress: Callable[[float], Any]) -> Batch:
         """Read all rows, infer the kinds, and keep the columns that a model can use."""
         batch, free = super().read_all(progress), self.roles.features
@@ -92,11 +96,13 @@ class TrainingTable(TableSource):
             for at in np.flatnonzero(self.schema.where(Identifier))
             if len(np.unique(values[:, at])) < len(values)
         ]
-        judged = values if self.choices.keeps_far else values[:0]
-        remarks = [*self.remarks(), *training_remarks(encoder, judged)]
+        judged = values[:0] if self.choices.cleans else values
+        remarks = [*self.cell_remarks(), *training_remarks(encoder, judged)]
         self.survey = Survey(encoder, np.isnan(values).mean(axis=0), repeated, remarks)
         labels = self.targets(batch.labels)
         self.keep(np.flatnonzero(encoder.used).tolist())
+        if not (self.copied and self.takes_blank_rows()):
+            remarks += self.row_remarks()
         values = values if encoder.used.all() else values[:, encoder.used]
         holes, sizes = np.isnan(values).sum(axis=1), np.full(len(values), values.shape[1])
         return Batch(values, batch.identifiers, labels, self.groups, holes, sizes, 1)
@@ -117,7 +123,7 @@ class TrainingTable(TableSource):
                 )
 
     def name_rows(self, columns: list[Column]) -> list[str]:
-        """Unless --id is given, take an index, the first identifier, or leading distinct dates."""
+        """Unless --id is given, take an index, an identifier, leading dates or the time."""
         found = sorted(
             np.flatnonzero(self.schema.where(Identifier)), key=lambda at: not columns[at].is_index
         )
@@ -127,6 +133,7 @@ class TrainingTable(TableSource):
             if columns[at].leading
             and len(np.unique(columns[at].observed)) == len(columns[at].numbers)
         ]
+        found += list(np.flatnonzero([place == self.time for place in self.roles.features]))
         if self.roles.identifier is not None or not found:
             return []
         column = columns[at := int(found[0])]

@@ -99,7 +99,8 @@ def test_a_table_with_no_holes_has_an_empty_list(name):
 
 def test_the_rows_of_a_list_count_the_blank_rows_that_are_filled():
     Path("blank.csv").write_text("a,b\n1.5,7\n,\n1.5,\n1.5,7\n")
-    run("impute blank.csv --out whole.csv --changes fills.parquet")
+    said = run("impute blank.csv --out whole.csv --changes fills.parquet --report page.html").stderr
+    assert "Passed over" not in said
     lines = pd.read_parquet("fills.parquet")[["row", "column", "value"]]
     assert lines.to_numpy().tolist() == [[2, "a", "1.5"], [2, "b", "7"], [3, "b", "7"]]
 
