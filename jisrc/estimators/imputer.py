@@ -218,9 +218,9 @@ def _find_groups(X: Any, groups: Any, columns: pd.Index) -> tuple[int | None, An
         assert frame is not None
         return place, frame.iloc[:, place]
     if isinstance(name, str) and name in columns and not isinstance(X, Typed):
-        place, own = _find_groups(X, name, columns)
+        found, own = _find_groups(X, name, columns)
         if np.array_equal(group_numbers(own, 0), group_numbers(groups, 0)):
-            return place, groups
+            return found, groups
     return None, groups
 
 

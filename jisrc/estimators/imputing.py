@@ -22,7 +22,7 @@ from jisrc.imputation.cells.filler import CellFiller, Timing
 from jisrc.imputation.cells.model import CellModel
 from jisrc.imputation.filler import Filler, fill, intervals, probabilities
 from jisrc.imputation.halves import DenseFiller
-from jisrc.imputation.model import Imputer
+from jisrc.imputation.model import Imputer, ImputerConfig
 
 documented = SharedText(
     documented_isrc,
@@ -54,6 +54,7 @@ class Imputing(OneToOneFeatureMixin, TransformerMixin, SelfTuning):
     """An estimator whose `model_` has a distribution for each hole."""
 
     model_: Imputer | CellModel
+    recipe_: ImputerConfig | None
     add_indicator: bool
     _timing: Timing | None = None
     _group_column: int | None = None

@@ -75,13 +75,6 @@ class Numbers(NamedTuple):
         low, high = self._values(np.stack(error_range(errors, coverage), axis=1)).T
         return low, high
 
-    def draw(self, uniforms: np.ndarray, limits: np.ndarray) -> np.ndarray:
-        """The quantiles at the `uniforms` of what lies between the two `limits`, if any does."""
-        atoms = self.atoms()
-        first, end = np.sum(atoms < limits[0], axis=1), np.sum(atoms <= limits[1], axis=1)
-        places = (first + uniforms * (end - first)).astype(int).clip(0, atoms.shape[1] - 1)
-        return atoms[np.arange(len(atoms)), places]
-
 
 class Classes(NamedTuple):
     """The `levels` that a column has had. Each is a class, but the rarest may share the last."""
@@ -125,7 +118,7 @@ class Levels(NamedTuple):
         best = order[np.unique(of_level[order], return_index=True)[1]]
         return levels[best][np.argmax(self.probabilities * fractions[best], axis=1)]
 
-    def draw(self, uniforms: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    def draw(self, uniforms: np.ndarray) -> np.ndarray:
         """The levels at these quantiles. What is left of one chooses within a shared class."""
         levels, of_level, fractions = self.classes
         ends, rows = np.cumsum(self.probabilities, axis=1), np.arange(len(uniforms))

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from jisrc.core.arrays import Array
 from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder
 from jisrc.features.kinds.categories import Ordered
@@ -58,7 +59,7 @@ class DenseFiller:
             patterns = (generator.random((64, len(encoder.schema))) < 0.8)[:, encoder.of_feature]
         patterns = np.resize(patterns, (max(len(patterns), 32), mask.shape[1]))
         sums, counts = np.zeros((2, len(encoder.schema))), np.zeros(len(encoder.schema))
-        usual = encoder.valid(encoder.expected(self._training.column_means()[None]))
+        usual = encoder.valid(encoder.expected(np.asarray(self._training.column_means())[None]))
         for imputer, rows in self._folds(generator):
             truths, misses = _try(imputer, rows, patterns, generator)
             fits = encoder.valid(encoder.expected(truths - np.nan_to_num(misses)))
@@ -97,11 +98,11 @@ class DenseFiller:
         spans = self._training.centred().column_sizes()
         (squares, counts), kept = np.zeros((2, *masks.shape)), []
         for imputer, rows in self._folds(generator):
-            own, lent = np.zeros((2, *masks.shape)), []
+            own = np.zeros((2, *masks.shape))
             for _ in range(N_ERRORS):
                 misses = _try(imputer, rows, masks, generator)[1] / np.where(spans > 0, spans, 1)
                 own += np.nan_to_num(misses) ** 2, ~np.isnan(misses)
-                lent = generator.permutation(np.flatnonzero(~np.isnan(misses)))[:MOST_ERRORS]
+            lent = generator.permutation(np.flatnonzero(~np.isnan(misses)))[:MOST_ERRORS]
             squares, counts = squares + own[0], counts + own[1]
             kept.append((lent, misses.flat[lent], own.reshape(2, -1)[:, lent]))
         usual = (squares.sum(axis=0) + 1e-6 + (counts.sum(axis=0) == 0)) / counts.sum(axis=0).clip(
@@ -140,9 +141,9 @@ class DenseFiller:
             estimates = estimate_in_blocks(imputer, samples)
             misses = _try(imputer, self._training.take(half), samples.mask, generator)[1]
             drawn = encoder.expected(estimates + self._patched(misses, generator))
-            for column in np.flatnonzero(self._unordered & encoder.used):
+            for column in np.flatnonzero(self._unordered & encoder.used).tolist():
                 levels = self._levels(estimates[:, encoder.of_feature == column], column)
-                drawn[:, column] = levels.draw(generator.random(len(drawn)), encoder.bounds)
+                drawn[:, column] = levels.draw(generator.random(len(drawn)))
             table[holed] = np.where(np.isnan(values[holed]), encoder.valid(drawn), values[holed])
         return tables
 
@@ -164,9 +165,9 @@ def estimate_in_blocks(imputer: Imputer, samples: Observed) -> np.ndarray:
 
 
 def _try(
-    imputer: Imputer, rows: Observed, masks: np.ndarray, generator: np.random.Generator
+    imputer: Imputer, rows: Observed, masks: Array, generator: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """One of the `rows` for each mask, and what the imputer misses of it, or NaN if not tried."""
-    rows = rows.take(rows_like(np.asarray(rows.mask), masks, generator))
+    rows = rows.take(rows_like(np.asarray(rows.mask), np.asarray(masks), generator))
     misses = rows.values - estimate_in_blocks(imputer, rows.keep(masks & rows.mask))
     return np.asarray(rows.values), np.where(rows.mask & ~masks, misses, np.nan)

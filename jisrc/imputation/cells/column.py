@@ -59,8 +59,8 @@ class Predictor(NamedTuple):
     regression: Regression
     expansions: list[Expansion]
 
-    def predict(self, rows: Observed, shift: Expansion | None = None) -> Estimates:
-        """The estimates for some rows of features, with the values of any `shift` added."""
+    def predict(self, rows: Observed) -> Estimates:
+        """The estimates for some rows of features."""
         count, regression = len(rows.mask), self.regression
         scores, doubt = np.zeros((count, len(regression.target.centre))), np.zeros(count)
         for start in range(0, count if self.expansions else 0, BLOCK_ROWS):
@@ -68,7 +68,6 @@ class Predictor(NamedTuple):
             clues = self.context.clues(rows.take(block), self.column)
             by_kernel = [np.asarray(each.values(clues.features)) for each in self.expansions]
             scores[block] = regression.blend(by_kernel, regression.gaussians(clues))
-            scores[block] += shift.values(clues.features) if shift else 0
             doubt[block] = clues.doubt
         return Estimates(scores, doubt)
 
@@ -140,11 +139,6 @@ class Training:
         distances, scores = clues.distances[:, : len(regression.parts)], self.scores[rows, :1]
         leverages = np.minimum((1 + distances) / len(self.scores), 0.8)
         return scores - (scores - regression.gaussians(clues)) / (1 - leverages)
-
-    def shift(self, held_out: Estimates, generator: np.random.Generator) -> Expansion:
-        """How the fit might differ on other rows, by a wild bootstrap of the held-out errors."""
-        signs = generator.standard_normal((self.groups.max() + 1, 1))[self.groups]
-        return self.ridges[-1].expansion(signs * (self.scores - held_out.scores))
 
 
 def _fit_parts(errors: np.ndarray, doubt: np.ndarray) -> np.ndarray:

@@ -74,6 +74,11 @@ class Context:
         doubt = plains[0].doubt(holes, own) if own.sum() == 1 else variances.sum(1) / known**0.5
         return Clues(Features(means, variances), np.array(expected).T, np.array(distances).T, doubt)
 
+    def rest(self, rows: Observed, column: int) -> np.ndarray:
+        """The other features' standard scores, with no logs, and conditional means in the holes."""
+        plain, others = self.plains[-1], self.columns != column
+        return plain.expect(plain.standard(rows.keep(others)))[0][:, others].astype(float)
+
     def most_doubt(self, column: int) -> float:
         """That of a number in a row with nothing observed."""
         blank = np.ones((1, len(self.columns)), bool)

@@ -1,7 +1,7 @@
 """Forecast and draw the holes of a table, from each row and, given a time, from its neighbours."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -10,8 +10,9 @@ from scipy.special import ndtr
 from jisrc.core.batching import map_on_host
 from jisrc.features.encoding import Encoder, shares_one_unit
 from jisrc.features.schema import Typed
-from jisrc.imputation.cells.model import CellModel, validate
+from jisrc.imputation.cells.model import MOST_HELD_OUT, CellModel, validate
 from jisrc.imputation.cells.target import Estimates, Head, fit_head
+from jisrc.imputation.cells.tilt import Tilt, fit_tilt
 from jisrc.imputation.distributions import Forecast
 from jisrc.imputation.series.model import SeriesModel, Timeline, Track, fit_series
 from jisrc.imputation.series.timeline import sort_rows
@@ -86,12 +87,25 @@ class CellFiller:
         order = np.argsort(holes.sum(axis=0), kind="stable")
         columns = order[(holes.any(axis=0) & self.cells.encoder.used)[order]].tolist()
         self.learn(columns)
-        for column in columns:
-            # The list is complete before any table changes.
-            tables[:, holes[:, column], column] = list(
-                self._draw(values, tables, groups, column, generator)
+        tilts = map_on_host(self._tilt, columns)
+        for column, tilt in zip(columns, tilts, strict=True):
+            tables[:, holes[:, column], column] = self._draw(
+                values, tables, groups, column, tilt, generator
             )
         return tables
+
+    def _tilt(self, column: int) -> Tilt | None:
+        cells, (_, rows, held_out) = self.cells, self.cells.solved(column)
+        head, rows = cells.fit_of(column).head, rows[:MOST_HELD_OUT]
+        if not head.target.spread:
+            return None
+        estimates, informed = held_out.take(slice(MOST_HELD_OUT)), True
+        if self.timing:
+            head, (_, rows, estimates, track) = self._series(column).head, self._fit_series(column)
+            informed = 2 * np.sum(track.known[~track.observed] == 0) <= np.sum(~track.observed)
+        # In an outage the held-out cells had no row to go by, and must not be given one now.
+        rest = cells.rest(cells.values[rows], column) * informed
+        return fit_tilt(head.forecast(estimates), cells.values[rows, column], rest)
 
     def _draw(
         self,
@@ -99,12 +113,14 @@ class CellFiller:
         tables: np.ndarray,
         groups: np.ndarray,
         column: int,
+        tilt: Tilt | None,
         generator: np.random.Generator,
-    ) -> Iterator[np.ndarray]:
-        """The column's holes in each of the `tables`, by a fit that is shifted anew for each."""
-        cells, holes = self.cells, np.isnan(values[:, column])
-        (solved, training), head = cells.train(column), cells.fit_of(column).head
-        shifts = [training and training.shift(solved.held_out, generator) for _ in tables]
+    ) -> list[np.ndarray]:
+        """The column's holes in each of the `tables`. With no `tilt`, it has a single value."""
+        cells, holes, head = self.cells, np.isnan(values[:, column]), self.cells.fit_of(column).head
+        if not tilt:
+            return [cells.encoder.nearest(np.full(holes.sum(), head.target.mean), column)]
+        tilts = [tilt.draw(generator) for _ in tables]
         uniforms = generator.random((len(tables), holes.sum()))
         if self.timing:
             opinions = cells.estimates(values, column).scores
@@ -115,41 +131,46 @@ class CellFiller:
         bounds = cells.encoder.bounds[:, column]
         limits = np.where(np.isin(bounds, cells.values[:, column]), [-np.inf, np.inf], bounds)
 
-        def one(at: int) -> np.ndarray:
-            estimates = solved.predictor.predict(
-                cells.encoder.encode(tables[at, holes]), shifts[at]
+        def one(table: np.ndarray, tilt: Tilt, uniforms: np.ndarray) -> np.ndarray:
+            estimates, rest = (
+                cells.estimates(table[holes], column),
+                cells.rest(table[holes], column),
             )
             if self.timing:
-                shifted = opinions.copy()
-                shifted[holes] = estimates.scores
-                forecast = self._along_time(tables[at], groups, column, shifted)
+                (own := opinions.copy())[holes] = estimates.scores
+                forecast = self._along_time(table, groups, column, own)
             else:
                 forecast = head.forecast(estimates)
-            drawn = head.target.snapped(forecast.draw(uniforms[at], limits))
+            drawn = head.target.snapped(tilt.quantiles(forecast, rest, uniforms, limits))
             return cells.encoder.nearest(drawn, column)
 
-        yield from map_on_host(one, range(len(tables)))
+        return map_on_host(one, tables, tilts, uniforms)
 
     def _series(self, column: int) -> SeriesFit:
         assert self.timing
         if fit := self.timing.fits[column]:
             return fit
-        cells, values = self.cells, self.cells.values.copy()
-        values[:, self.timing.column] = self.timing.times
-        row_fit, opinions = cells.fit_of(column), cells.estimates(values, column).scores
-        model, (rows, centres, scales) = fit_series(
-            self._timeline(values, self.timing.groups, column),
-            self._track(values, column, opinions),
-            np.random.default_rng([cells.seed, column]),
+        (_, head, errors), (model, rows, estimates, _) = (
+            self.cells.fit_of(column),
+            self._fit_series(column),
         )
-        head, errors = row_fit.head, row_fit.errors
         if len(rows):
-            estimates, truths = Estimates(centres, scales**2), values[rows, column]
-            weights = np.ones(len(rows))
-            head = fit_head(head.target, estimates, truths, weights, None)
+            truths = self.cells.values[rows, column]
+            head = fit_head(head.target, estimates, truths, np.ones(len(rows)), None)
             errors = validate(head, estimates, truths)
         self.timing.fits[column] = fit = SeriesFit(model, head, errors)
         return fit
+
+    def _fit_series(self, column: int) -> tuple[SeriesModel, np.ndarray, Estimates, Track]:
+        """The model, the training rows that were held out with their estimates, and the track."""
+        assert self.timing
+        cells, values = self.cells, self.cells.values.copy()
+        values[:, self.timing.column] = self.timing.times
+        track = self._track(values, column, cells.estimates(values, column).scores)
+        timeline = self._timeline(values, self.timing.groups, column)
+        generator = np.random.default_rng([cells.seed, column])
+        model, (rows, centres, scales) = fit_series(timeline, track, generator)
+        return model, rows, Estimates(centres, scales**2), track
 
     def _along_time(
         self, values: np.ndarray, groups: np.ndarray, column: int, opinions: np.ndarray

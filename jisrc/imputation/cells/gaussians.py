@@ -45,7 +45,7 @@ class Plain(NamedTuple):
 
     def doubt(self, holes: np.ndarray, own: np.ndarray) -> np.ndarray:
         """The variance that each row of `holes` adds to the first of the flagged features."""
-        slopes = np.eye(1, len(own), own.argmax(), np.float32)[0]
+        slopes = np.eye(1, len(own), int(own.argmax()), np.float32)[0]
         unusable = ~self.preprocessor.scaling.usable
         variances = self.gaussian.variance(np.vstack([own | unusable, holes | own]), slopes)
         others = (holes & ~own & ~unusable).any(axis=1)

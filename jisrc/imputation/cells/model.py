@@ -130,10 +130,9 @@ class CellModel:
         return fit
 
     def solved(self, column: int) -> Solved:
-        return self._solved.get(column) or self.train(column)[0]
-
-    def train(self, column: int) -> tuple[Solved, Training | None]:
-        """Solve a column's ridge fits, after learning its kernels if that is still to do."""
+        """A column's ridge fits, for which its kernels are learned if that is still to do."""
+        if column in self._solved:
+            return self._solved[column]
         generator, values = np.random.default_rng([self.seed, column]), self.values[:, column]
         rows = generator.permutation(np.flatnonzero(values == values))[:MOST_ROWS]
         fit, context, kind = self.fits[column], self.context, self.encoder.schema[column]
@@ -156,7 +155,7 @@ class CellModel:
         solved = Solved(predictor, rows, held_out)
         self.fits[column] = fit or self._calibrate(solved, training, generator)
         self._solved[column] = solved
-        return solved, training
+        return solved
 
     def _calibrate(
         self, solved: Solved, training: Training | None, generator: np.random.Generator
@@ -198,6 +197,10 @@ class CellModel:
         new = solved.predictor.predict(self.encoder.encode(values[found < 0]))
         found[found < 0] = len(solved.rows) + np.arange(len(new.doubt))
         return Estimates(*map(np.concatenate, zip(solved.held_out, new, strict=True))).take(found)
+
+    def rest(self, values: np.ndarray, column: int) -> np.ndarray:
+        """What a `Tilt` takes of these rows."""
+        return self.context.rest(self.encoder.encode(values), column)
 
     def forecast(self, values: np.ndarray, column: int) -> Numbers | Levels:
         """The distributions of the column's cells in these rows."""

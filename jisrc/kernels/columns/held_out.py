@@ -36,7 +36,7 @@ class HeldOutRidge:
         factor = System(features.T @ features, np.zeros(0)).factor().astype(np.float32)
         self.mapping = linalg.lapack.strtri(factor, lower=True)[0].T
         self.whitened = features @ self.mapping
-        self.solution = self._solve(np.asarray(examples.targets))
+        self.solution = self.whitened.T @ (self.roots * examples.targets)
         residuals = self.roots * examples.targets - self.whitened @ self.solution
         leverages = np.vecdot(self.whitened, self.whitened)[:, None]
         errors = residuals / np.maximum(1 - leverages, LEAST_FREEDOM)
@@ -46,13 +46,9 @@ class HeldOutRidge:
                 errors[rows] = _without(self.whitened[rows].astype(float), residuals[rows])
         self.errors = errors / self.roots
 
-    def _solve(self, targets: np.ndarray) -> np.ndarray:
-        return self.whitened.T @ (self.roots * targets).astype(np.float32)
-
-    def expansion(self, targets: np.ndarray | None = None) -> Expansion:
-        """The fitted function, or the one that other `targets` would give."""
-        solution = self.solution if targets is None else self._solve(targets)
-        return self.basis.expansion(self.mapping @ solution)
+    def expansion(self) -> Expansion:
+        """The fitted function."""
+        return self.basis.expansion(self.mapping @ self.solution)
 
     def held_out(self, features: Features, rows: np.ndarray) -> np.ndarray:
         """Predict from new `features` of the training `rows`, each without its own group."""
