@@ -19,6 +19,8 @@ from jisrc.features.sequence import dates_the_rows, follows_the_rows
 # A category has indicators for at most so many of its commonest levels, and for fewer if all
 # indicators together would have more than so many entries. Its other levels are alike to a model.
 MOST_INDICATORS, MOST_ENTRIES = 100, 2**25
+# A rare level needs so many rows to get one, or the second number in a model that only fills.
+FEWEST_FOR_INDICATOR, FEWEST_FOR_FILLING = 8, 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -144,8 +146,10 @@ def fit_encoder(rows: Typed, *, for_filling: bool = False, fenced: bool = True) 
         fitted = fit_fences(np.where(measured, values, np.nan), one_unit)
         fences = fitted.tight(tight).without(~measured)
     most = min(MOST_INDICATORS, max(MOST_ENTRIES // (len(values) * max(category.sum(), 1)), 2))
+    fewest = FEWEST_FOR_FILLING if for_filling else FEWEST_FOR_INDICATOR
     levels = {
-        at: schema[at].indicators(values[:, at], most) for at in np.flatnonzero(category & used)
+        at: schema[at].indicators(values[:, at], most, fewest)
+        for at in np.flatnonzero(category & used)
     }
     widths = used.astype(int)
     widths[list(levels)] = [max(len(own), 1) for own in levels.values()]

@@ -15,8 +15,6 @@ from jisrc.validation.calibration import error_range
 # A cell borrows so many errors for each square root of those that there are, and at least the
 # second number. Both are rules of thumb.
 DONORS_PER_ROOT, FEWEST_DONORS = 2.5, 40
-# The mean of a warped number is taken over so many quantiles.
-N_SMEARED = 64
 
 
 class Errors(NamedTuple):
@@ -26,24 +24,23 @@ class Errors(NamedTuple):
     scales: np.ndarray
     errors: np.ndarray
 
-    def near(self, centres: np.ndarray, scales: np.ndarray, fewest: float = 0) -> np.ndarray:
-        """For each forecast, the errors of those most like it, in rising order.
+    def donors(self, centres: np.ndarray, scales: np.ndarray, fewest: float = 0) -> np.ndarray:
+        """For each forecast, the positions of those most like it.
 
-        Their shape carries over a skew, a spike at zero or a grid of values, as predictive mean
-        matching does (Schenker and Taylor, 1996).
+        Their errors carry over a skew, a spike at zero or a grid of values, as in predictive mean
+        matching (Schenker and Taylor, 1996).
         """
         count, ordered = len(self.errors), np.sort(self.centres)
         wanted = int(min(count, max(DONORS_PER_ROOT * count**0.5, FEWEST_DONORS, fewest)))
+        if wanted == count or not np.ptp(ordered):
+            # Where all are alike, evenly spaced ones stand for them.
+            evenly = ((np.arange(wanted) + 0.5) * count / wanted).astype(int)
+            return np.broadcast_to(np.argsort(self.errors)[evenly], (len(centres), wanted))
 
         def places(centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
             return np.c_[np.searchsorted(ordered, centres) / count, np.log(scales) / 2]
 
-        if wanted == count or not np.ptp(ordered):
-            # Where all are alike, evenly spaced ones stand for them.
-            evenly = np.sort(self.errors)[((np.arange(wanted) + 0.5) * count / wanted).astype(int)]
-            return np.broadcast_to(evenly, (len(centres), wanted))
-        donors = KDTree(places(self.centres, self.scales)).query(places(centres, scales), wanted)
-        return np.sort(self.errors[donors[1]], axis=1)
+        return KDTree(places(self.centres, self.scales)).query(places(centres, scales), wanted)[1]
 
 
 class Numbers(NamedTuple):
@@ -54,26 +51,33 @@ class Numbers(NamedTuple):
     errors: Errors
     warp: Warp = Warp()
 
-    def _values(self, errors: np.ndarray) -> np.ndarray:
-        """For a row of errors for each cell."""
-        warped = self.centres[:, None] + self.scales[:, None] * errors
+    def _unwarped(self, warped: np.ndarray) -> np.ndarray:
         return self.warp.undo_within(warped.reshape(-1, 1)).reshape(warped.shape)
 
-    def point(self) -> np.ndarray:
-        """The expected values. Under a warp they are means over all errors (Duan, 1983)."""
-        if not self.warp.columns:
-            return self.centres
-        errors = np.quantile(self.errors.errors, (np.arange(N_SMEARED) + 0.5) / N_SMEARED)
-        return self._values(errors - errors.mean()).mean(axis=1)
+    def misses(self, fewest: float) -> np.ndarray:
+        """For each cell, some equally likely errors of its centre."""
+        donors = self.errors.donors(self.centres, self.scales, fewest)
+        return self.scales[:, None] * self.errors.errors[donors]
 
-    def atoms(self) -> np.ndarray:
-        """For each cell, equally likely values in rising order."""
-        return self._values(self.errors.near(self.centres, self.scales))
+    def point(self) -> np.ndarray:
+        """The expected values. Unwarping a centre would give a median (Duan, 1983)."""
+        return self.atoms().mean(axis=1) if self.warp.columns else self.centres
 
     def interval(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        errors = self.errors.near(self.centres, self.scales, 4 / (1 - coverage))
-        low, high = self._values(np.stack(error_range(errors, coverage), axis=1)).T
-        return low, high
+        low, high = error_range(self.misses(4 / (1 - coverage)), coverage)
+        return self._unwarped(self.centres + low), self._unwarped(self.centres + high)
+
+    def atoms(self) -> np.ndarray:
+        """For each cell, equally likely values in rising order.
+
+        An error of a log is unwarped no further out in the tail than where it was made. There it
+        would grow by a large factor, and one such draw can flatten a slope.
+        """
+        donors, own = self.errors.donors(self.centres, self.scales), self.centres[:, None]
+        theirs = self.errors.centres[donors]
+        inner = np.where(np.abs(theirs) < np.abs(own), theirs, own) if self.warp.columns else own
+        moved = inner + self.scales[:, None] * self.errors.errors[donors]
+        return np.sort(self._unwarped(own) + self._unwarped(moved) - self._unwarped(inner))
 
 
 class Classes(NamedTuple):

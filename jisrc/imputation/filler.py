@@ -84,5 +84,7 @@ def probabilities(
             found[np.ix_(holes, forecast.classes.levels.astype(int))] = forecast.by_level()
         else:
             atoms = kind.nearest(forecast.atoms())
-            found[holes] = np.stack([np.mean(atoms == at, axis=1) for at in range(count)], axis=1)
+            # A level that none of these few has is still possible.
+            counts = np.stack([np.sum(atoms == at, axis=1) for at in range(count)], axis=1)
+            found[holes] = (counts + 0.5 / count) / (atoms.shape[1] + 0.5)
     return found

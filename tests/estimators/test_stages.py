@@ -107,4 +107,4 @@ def test_n_iter_counts_the_steps_of_a_search(monkeypatch):
     tuned = ISRCClassifierCV(n_steps=3, cv=3).fit(*TABLE[:2])
     assert tuned.n_iter_ == np.count_nonzero(np.diff(tuned.histories_[0]["tau"])) == 3
     calls = calls_of(monkeypatch, search.Fold, "errors")
-    assert ISRCImputer().fit(TABLE.rows).n_iter_ == len({config for _, config, *_ in calls}) > 5
+    assert ISRCImputer().fit(np.tile(TABLE.rows, 8)).n_iter_ == len({c for _, c, *_ in calls}) > 5

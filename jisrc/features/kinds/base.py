@@ -45,8 +45,11 @@ class Kind:
         """The values of a column that has been read."""
         return column.numbers
 
-    def indicators(self, values: np.ndarray, most: int) -> np.ndarray:
-        """At most so many values that each get an indicator. With none, the value is used."""
+    def indicators(self, values: np.ndarray, most: int, fewest: int) -> np.ndarray:
+        """At most so many values that each get an indicator. With none, the value is used.
+
+        Beyond the ten commonest, a value needs the `fewest` rows.
+        """
         return np.zeros(0, int)
 
     def nearest(self, estimates: np.ndarray) -> np.ndarray:

@@ -16,8 +16,6 @@ from jisrc.features.spelling.cells import HOLES, key, loosely
 
 # A column with more distinct texts than this is a category only if they repeat.
 FEW_LEVELS = 20
-# Beyond the ten commonest, a level needs so many rows to get an indicator.
-FEWEST_FOR_INDICATOR = 8
 # Texts that have more words than this on average are sentences.
 MOST_WORDS = 8
 
@@ -100,11 +98,11 @@ class Category(Kind):
         positions = np.nan_to_num(column.numbers, nan=-1).astype(int)
         return np.array([*map(find, column.texts), np.nan])[positions]
 
-    def indicators(self, values: np.ndarray, most: int) -> np.ndarray:
+    def indicators(self, values: np.ndarray, most: int, fewest: int) -> np.ndarray:
         """The commonest levels get one each. Two levels need none, as their value is 0 or 1."""
         counts = np.bincount(values[np.isfinite(values)].astype(int))
         commonest = np.argsort(-counts, kind="stable")[: most * (len(self.levels) > 2)]
-        enough = np.where(np.arange(len(commonest)) < FEW_LEVELS // 2, 1, FEWEST_FOR_INDICATOR)
+        enough = np.where(np.arange(len(commonest)) < FEW_LEVELS // 2, 1, fewest)
         return np.sort(commonest[counts[commonest] >= enough])
 
     def nearest(self, estimates: np.ndarray) -> np.ndarray:
@@ -143,5 +141,5 @@ class Ordered(Category):
             )
         return kind
 
-    def indicators(self, values: np.ndarray, most: int) -> np.ndarray:
+    def indicators(self, values: np.ndarray, most: int, fewest: int) -> np.ndarray:
         return np.zeros(0, int)

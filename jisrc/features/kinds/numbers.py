@@ -10,6 +10,8 @@ from jisrc.features.kinds.base import Kind
 
 # Values that need more decimals than this were computed, and not measured or typed.
 MOST_DECIMALS = 9
+# A product such as 3.74 × 10 misses its decimals by up to this fraction.
+ROUNDING = 5e-16
 # So many distinct numbers do not all end in 00 to 59 by chance.
 FEWEST_TIMES = 30
 
@@ -25,8 +27,9 @@ class Continuous(Kind):
     def fit(cls, column: Column) -> Self:
         """A column of whole numbers that the user calls continuous is not rounded."""
         first = max(map(_decimals, column.observed[:8].tolist()), default=MOST_DECIMALS + 1)
+        values = column.observed.clip(-1e15, 1e15)
         for decimals in range(first, MOST_DECIMALS + 1):
-            if (np.round(column.observed.clip(-1e15, 1e15), decimals) == column.observed).all():
+            if (np.abs(np.round(values, decimals) - values) <= ROUNDING * np.abs(values)).all():
                 return cls(decimals or None)
         return cls()
 
@@ -35,7 +38,11 @@ class Continuous(Kind):
 
 
 def _decimals(value: float) -> int:
-    return next((at for at in range(MOST_DECIMALS + 1) if round(value, at) == value), 99)
+    return next((at for at in range(MOST_DECIMALS + 1) if _has(value, at)), 99)
+
+
+def _has(value: float, decimals: int) -> bool:
+    return abs(round(value, decimals) - value) <= ROUNDING * abs(value)
 
 
 @dataclasses.dataclass(frozen=True)

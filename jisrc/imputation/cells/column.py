@@ -1,6 +1,6 @@
 """The regression of one column on the rest of its row.
 
-It blends two column kernels, one with free weights and one with tied ones, and the conditional
+It blends two column kernels, one with free weights and one with nearly tied ones, and the conditional
 means of Gaussians, which alone are exact where a column is a sum or a product of others.
 """
 
@@ -17,12 +17,13 @@ from jisrc.kernels.columns.held_out import HeldOutRidge
 from jisrc.kernels.columns.kernel import ColumnKernel, Expansion
 
 # The constants of this module are rules of thumb.
-# The freedom of each kernel's weights, and its landmarks.
-FREEDOMS, N_LANDMARKS = (0.5, 0.01), (1024, 384)
-# The rows in a batch, for up to so many rows.
-BATCH_ROWS = (128, 160), (192, 2000), (256, np.inf)
-# The steps of the descent, and those for more than so many rows.
-N_STEPS, N_STEPS_IF_LONG, LONG = 20, 50, 2000
+# The freedom of each kernel's weights.
+FREEDOMS = 1.0, 0.1
+# For up to so many rows, and for more: each kernel's landmarks, the rows in a batch, and the steps.
+LONG = 2000
+N_LANDMARKS, N_LANDMARKS_IF_LONG = (384, 128), (1024, 384)
+BATCH_ROWS = (128, LONG), (256, np.inf)
+N_STEPS, N_STEPS_IF_LONG = 20, 50
 # The kernels are learned on the commonest classes.
 MOST_TARGETS = 8
 # The Gaussians' parts in a blend are drawn to the first number, as by so many rows.
@@ -110,9 +111,10 @@ class Training:
 
     def solve(self, regression: Regression) -> None:
         """Fit the ridge codes. The first rows are the landmarks."""
+        sizes = N_LANDMARKS if len(self.scores) <= LONG else N_LANDMARKS_IF_LONG
         self.ridges = [
             HeldOutRidge(kernel, self.examples, np.arange(min(size, len(self.scores))), self.groups)
-            for kernel, size in zip(regression.kernels, N_LANDMARKS, strict=True)
+            for kernel, size in zip(regression.kernels, sizes, strict=True)
         ]
 
     def predictor(self, regression: Regression) -> Predictor:

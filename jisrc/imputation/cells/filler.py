@@ -73,10 +73,14 @@ class CellFiller:
     ) -> Iterable[Forecast]:
         def one(column: int) -> Forecast:
             if not self.timing:
-                return self.cells.forecast(values[np.isnan(values[:, column])], column)
+                # A code for missing must not change even the rounding of the other rows' fills.
+                rows = values[lacking[:, column]]
+                estimates = self.cells.estimates(rows, column).take(np.isnan(rows[:, column]))
+                return self.cells.fit_of(column).head.forecast(estimates)
             opinions = self.cells.estimates(values, column).scores
             return self._along_time(values, groups, column, opinions)
 
+        lacking = np.isnan(self.cells.encoder.usable(values))
         return map_on_host(one, columns)
 
     def draws(

@@ -52,6 +52,7 @@ class DenseCleaner(NamedTuple):
     def inspect(self, values: np.ndarray) -> Findings:
         encoder, samples = self.encoder, self.encoder.encode(values)
         estimates, trusted = self._estimates(samples)
+        estimates = estimates.clip(self.rows.min(axis=0), self.rows.max(axis=0))
         misses = np.abs(values[:, encoder.of_feature].clip(-1e150, 1e150) - estimates)
         ratios = np.where(trusted, misses / self.sizes, 0)
         # A row's own size of miss counts as much as the usual one.

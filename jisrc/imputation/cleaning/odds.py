@@ -23,6 +23,8 @@ ANY_SPREAD = 3
 FEW_NEGATIVE = 0.03
 # The column's density is taken from so many quantiles, as the distance to the nearest few.
 N_QUANTILES, N_NEAREST = 200, 3
+# A cell's width comes from so many held-out errors for each square root of their number.
+DONORS_PER_ROOT = 6
 # Densities are kept above this, so that their ratio is finite.
 TINY = 1e-300
 
@@ -80,10 +82,8 @@ def densities(
     The held-out errors are too few to show a tail, so they only give a middle and a width on each
     side. With `slips`, a decimal point may have slipped.
     """
-    errors = forecast.errors.near(
-        forecast.centres, forecast.scales, 6 * len(forecast.errors[0]) ** 0.5
-    )
-    low, middle, high = forecast.centres + forecast.scales * np.quantile(errors, [0.1, 0.5, 0.9], 1)
+    misses = forecast.misses(DONORS_PER_ROOT * len(forecast.errors.errors) ** 0.5)
+    low, middle, high = forecast.centres + np.quantile(misses, [0.1, 0.5, 0.9], axis=1)
     sides = np.array([[0.7, 0.3], [0.3, 0.7]]) @ [middle - low, high - middle]
     sides /= stdtrit(RIGHT_FREEDOM, 0.9)
 
