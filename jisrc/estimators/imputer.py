@@ -37,7 +37,7 @@ from jisrc.kernels.strata import Strata
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.validation.copies import merged_groups, originals
 from jisrc.validation.folds import Progress
-from jisrc.validation.masks import Masks, check_fractions
+from jisrc.validation.masks import check_fractions
 
 
 @documented
@@ -188,15 +188,11 @@ class ISRCImputer(Imputing):
             together = merged_groups(groups, together)
         examples = rows if like is None else like
         examples = examples if isinstance(examples, Typed) else self._reading(like).rows
-        patterns, masks = (
-            ~np.isnan(self.encoder_.usable(examples.values)),
-            Masks(check_fractions(self.p)),
-        )
-        if not len(patterns := patterns[(used & ~patterns).any(axis=1)] & used):
-            patterns = masks.draw(1024, used, np.random.default_rng(seed))
-        model = CellModel.of(self.encoder_, values, together, patterns, seed)
+        fractions = check_fractions(self.p)
+        model = CellModel.of(self.encoder_, values, together, examples.values, seed, fractions)
         filler = CellFiller(model, self._timing)
-        filler.learn(np.flatnonzero(used & ~patterns.all(axis=0)).tolist(), progress)
+        holed = np.isnan(self.encoder_.usable(examples.values)).any(axis=0) & used
+        filler.learn(np.flatnonzero(holed if holed.any() else used).tolist(), progress)
         own, plain = filler.errors()
         self.error_ = float(np.mean(own[plain > 0] / plain[plain > 0])) if any(plain > 0) else 1.0
         self.model_, self.recipe_, self.n_iter_ = model, None, N_STEPS

@@ -21,6 +21,7 @@ from jisrc.features.images import in_one_unit
 from jisrc.features.kinds.numbers import Continuous
 from jisrc.features.remarks import Drift, left_out_remarks, training_remarks
 from jisrc.features.schema import Schema, Typed
+from jisrc.imputation.filler import fill
 from jisrc.kernels.coder import Limits
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.prediction.column_model import ColumnPredictor
@@ -172,6 +173,16 @@ class MaskedEstimator(RowReader):
         """`X` with its holes filled, in the `container` that `in_container` takes."""
         check_is_fitted(self)
         if isinstance(X, Typed) or (isinstance(X, np.memmap) and self.schema_.usable.all()):
-            return self._estimate(X, self.encoder_.fill)
+            return self._filled(X)
         reading = self._reading(X)
-        return in_container(X, reading, self._estimate(reading, self.encoder_.fill), container)
+        return in_container(X, reading, self._filled(reading), container)
+
+    def _filled(self, X: Any) -> np.ndarray:
+        model, encoder = self.model_, self.encoder_
+        if not (filler := isinstance(model, ColumnPredictor) and model.cell_filler(encoder)):
+            return self._estimate(X, encoder.fill)
+
+        def work(_: Observed, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            return fill(filler, encoder, values, np.zeros(len(values), int)), np.zeros(len(values))
+
+        return self._in_blocks(X, work, coded=False)[0]

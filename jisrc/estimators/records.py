@@ -117,7 +117,7 @@ RECORDS = {
     "Marginal": ("imputation.cleaning.odds:Marginal", "quantiles resolution signed unruly"),
     "DenseCleaner": (
         "imputation.cleaning.dense:DenseCleaner",
-        "encoder scaling rows digests sizes",
+        "encoder scaling rows digests sizes factors",
     ),
     "Timing": ("imputation.cells.filler:Timing", "column times groups fits"),
     "SeriesFit": ("imputation.cells.filler:SeriesFit", "model head errors"),

@@ -86,6 +86,17 @@ class Encoder:
             values[:, place] = self.levels[own][estimates[:, own].argmax(axis=1)]
         return values
 
+    def decode(self, features: Observed) -> np.ndarray:
+        """The values that have these features. A level with no indicator becomes a hole."""
+        columns, values = self.of_feature, self.expected(np.asarray(features.values))
+        named = features.mask & ((self.levels < 0) | (features.values > 0.5))
+        known = np.zeros(values.shape, bool)
+        known[:, self.used] = np.logical_or.reduceat(named, np.unique(columns, True)[1], axis=1)
+        for kind, places in self.schema.groups():
+            if not isinstance(kind, Continuous):
+                values[:, places] = kind.nearest(values[:, places])
+        return np.where(known, values, np.nan)
+
     def nearest(self, estimates: np.ndarray, place: Any) -> np.ndarray:
         """What a column can hold nearest to the `estimates`. Several of one kind may be given."""
         kind, (low, high) = self.schema[np.ravel(place)[0]], self.bounds[:, place]

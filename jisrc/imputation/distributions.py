@@ -15,6 +15,8 @@ from jisrc.validation.calibration import error_range
 # A cell borrows so many errors for each square root of those that there are, and at least the
 # second number. Both are rules of thumb.
 DONORS_PER_ROOT, FEWEST_DONORS = 2.5, 40
+# An interval rests on so many errors that this number of them lie outside it.
+TAIL_DONORS = 8
 
 
 class Errors(NamedTuple):
@@ -64,7 +66,7 @@ class Numbers(NamedTuple):
         return self.atoms().mean(axis=1) if self.warp.columns else self.centres
 
     def interval(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        low, high = error_range(self.misses(4 / (1 - coverage)), coverage)
+        low, high = error_range(self.misses(TAIL_DONORS / (1 - coverage)), coverage)
         return self._unwarped(self.centres + low), self._unwarped(self.centres + high)
 
     def atoms(self) -> np.ndarray:

@@ -125,7 +125,8 @@ class DenseFiller:
         levels = self.encoder.levels[self.encoder.of_feature == column].astype(float)
         if levels[0] < 0:
             levels, estimates = np.arange(2.0), np.c_[1 - estimates, estimates]
-        chances = estimates.clip(1e-9, 1)
+        levels = np.unique(self.encoder.schema[column].nearest(levels))
+        chances = estimates[:, : len(levels)].clip(1e-9, 1)
         classes = Classes(levels, np.arange(len(levels)), np.ones(len(levels)))
         return Levels(chances / chances.sum(axis=1, keepdims=True), classes)
 

@@ -9,7 +9,11 @@ from sklearn.linear_model import RidgeCV
 
 from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
+from jisrc.features.encoding import Encoder
 from jisrc.features.preprocessing import Preprocessed
+from jisrc.features.schema import Typed
+from jisrc.imputation.cells.filler import CellFiller, suits_cells
+from jisrc.imputation.cells.model import CellModel
 from jisrc.imputation.filling import default_config
 from jisrc.imputation.model import Imputer, ImputerConfig
 from jisrc.imputation.training import prepare_rows
@@ -152,6 +156,17 @@ class ColumnPredictor(Preprocessed):
         )
         filled = training.warp.bound(training.filled, training.warped.values)
         return Imputer.of(filled, self.imputer_config, warp=training.warp)
+
+    def cell_filler(self, encoder: Encoder) -> CellFiller | None:
+        """What fills a table's holes, given the `encoder` of its features. Dense rows have none."""
+        if "_filler" not in vars(self):
+            values = encoder.decode(Observed(self.rows, self.mask))
+            table = isinstance(self.embedding, Ramps) and suits_cells(
+                encoder, Typed(encoder.schema, values)
+            )
+            cells = table and CellModel.of(encoder, values, np.arange(len(values)), values, 0)
+            vars(self)["_filler"] = CellFiller(cells, None) if cells else None
+        return vars(self)["_filler"]
 
     def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:
         """All entries as an imputer sees them, in the user's units, and each sample's gap."""

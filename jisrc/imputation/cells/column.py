@@ -1,7 +1,7 @@
 """The regression of one column on the rest of its row.
 
-It blends two column kernels, one with free weights and one with nearly tied ones, and the conditional
-means of Gaussians, which alone are exact where a column is a sum or a product of others.
+It blends two column kernels, with free and with nearly tied weights, and the conditional means of
+Gaussians, which alone are exact where a column is a sum or a product of others.
 """
 
 from typing import NamedTuple

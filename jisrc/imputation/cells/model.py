@@ -19,10 +19,10 @@ from jisrc.features.kinds.categories import Ordered
 from jisrc.imputation.cells.column import Predictor, Regression, Training
 from jisrc.imputation.cells.context import Context, fit_context
 from jisrc.imputation.cells.target import Estimates, Head, Target, fit_head
-from jisrc.imputation.distributions import Levels, Numbers
+from jisrc.imputation.distributions import Errors, Levels, Numbers
 from jisrc.kernels.strata import Strata
 from jisrc.validation.folds import Progress
-from jisrc.validation.masks import rows_like
+from jisrc.validation.masks import Masks, rows_like
 
 # The constants of this module are rules of thumb.
 # A column is learned from at most so many rows, and gets its mean if it has under the second.
@@ -31,6 +31,7 @@ MOST_ROWS, FEWEST_ROWS = 16384, 8
 N_TRIALS, MOST_PATTERNS = 512, 2048
 # A head is fitted to at most so many held-out rows.
 MOST_HELD_OUT = 4096
+FRACTIONS = np.array([0.2, 0.4, 0.6, 0.85])
 
 
 class ColumnFit(NamedTuple):
@@ -74,15 +75,23 @@ class CellModel:
         encoder: Encoder,
         values: np.ndarray,
         groups: np.ndarray,
-        patterns: np.ndarray,
+        examples: np.ndarray,
         seed: int,
+        fractions: np.ndarray = FRACTIONS,
     ) -> "CellModel":
-        """With no column learned yet. Some column must vary."""
-        generator, features = np.random.default_rng(seed), encoder.encode(values)
-        context = fit_context(features, encoder.of_feature, generator)
-        patterns = generator.permutation(patterns)[:MOST_PATTERNS]
-        values, fits = encoder.usable(values), [None] * values.shape[1]
-        return cls(encoder, values, groups, context, patterns, seed, list(fits))
+        """With no column learned yet. Some column must vary.
+
+        It is validated with the holes of the `examples`, or if they have none with random ones that
+        leave the `fractions` of a row.
+        """
+        generator, used = np.random.default_rng(seed), encoder.used
+        context = fit_context(encoder.encode(values), encoder.of_feature, generator)
+        patterns = ~np.isnan(encoder.usable(examples))
+        patterns = generator.permutation(patterns[(used & ~patterns).any(axis=1)])[:MOST_PATTERNS]
+        if not len(patterns):
+            patterns = Masks(fractions).draw(MOST_PATTERNS, used, generator)
+        fits: list[ColumnFit | None] = [None] * len(used)
+        return cls(encoder, encoder.usable(values), groups, context, patterns, seed, fits)
 
     def __getstate__(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
@@ -184,6 +193,11 @@ class CellModel:
             1 / np.bincount(each)[each],
             context.most_doubt(column),
         )
+        if head.errors:
+            # An interval counts on independent errors, so each row lends one.
+            shuffled = generator.permutation(len(each))
+            kept = shuffled[np.unique(each[shuffled], return_index=True)[1]]
+            head = head._replace(errors=Errors(*(part[kept] for part in head.errors)))
         return ColumnFit(regression, head, validate(head, trials, hidden))
 
     def estimates(self, values: np.ndarray, column: int) -> Estimates:

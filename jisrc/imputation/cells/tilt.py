@@ -80,7 +80,7 @@ class Tilt(NamedTuple):
 
 
 def fit_tilt(forecast: Forecast, truths: np.ndarray, rest: np.ndarray) -> Tilt:
-    """From the held-out `forecast` of some cells, and the `rest` of their rows in standard scores."""
+    """From the held-out `forecast` of some cells, and the standard scores of their rows' `rest`."""
     if isinstance(forecast, Levels):
         labels, units = forecast.classes.labels(truths), np.zeros(3)
         scores = 1.0 * (labels[:, None] == np.arange(MOST_CLASSES))
@@ -99,7 +99,7 @@ def fit_tilt(forecast: Forecast, truths: np.ndarray, rest: np.ndarray) -> Tilt:
         prior = np.full(terms.inputs.shape[1], PRIOR_FOR_CLASSES / max(len(chosen), 1))
         priors = np.tile(prior, (terms.statistics.shape[2], 1))
     else:
-        # The truth joins the atoms, as a case joins its controls in conditional logistic regression.
+        # The truth joins the atoms, as a case joins its controls in a matched study.
         terms = tilt._terms(np.c_[truths, atoms], rest, skip=1)
         priors = np.outer(
             [1, 1e-8], np.full(len(chosen) + 2, PRIOR_FOR_NUMBERS / (len(chosen) + 1))

@@ -13,7 +13,7 @@ from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder, shares_one_unit
 from jisrc.features.scaling import Scaling, common_scale, robust_scores
 from jisrc.features.schema import Typed
-from jisrc.imputation.cleaning.odds import PRIOR_ODDS, TINY, student
+from jisrc.imputation.cleaning.odds import TINY, student
 from jisrc.imputation.cleaning.tables import IGNORED, Findings
 from jisrc.imputation.filling import ROUGH, by_gaussian
 from jisrc.imputation.halves import BLOCK_ROWS, estimate_in_blocks
@@ -31,6 +31,10 @@ MOST_ATOMS, ENTRIES_PER_ATOM = 512, 4
 MISSES = 4
 # The degrees of freedom of an entry around its estimate. Edges in images make long tails.
 FREEDOM = 3
+# The odds that an entry is wrong before it is looked at. They are lower than a typed cell's.
+PRIOR_ODDS = 0.005
+# The misses are measured on at most so many rows, in so many parts of a feature's range.
+MOST_MEASURED, N_LEVELS = 256, 8
 
 
 class DenseCleaner(NamedTuple):
@@ -41,6 +45,7 @@ class DenseCleaner(NamedTuple):
         rows: The training rows' features, with their holes and gross errors filled.
         digests: One of each training row, by which it is known and kept from judging itself.
         sizes: Each feature's usual miss.
+        factors: That is multiplied by one for the part of its range in which the estimate lies.
     """
 
     encoder: Encoder
@@ -48,15 +53,16 @@ class DenseCleaner(NamedTuple):
     rows: np.ndarray
     digests: np.ndarray
     sizes: np.ndarray
+    factors: np.ndarray
 
     def inspect(self, values: np.ndarray) -> Findings:
         encoder, samples = self.encoder, self.encoder.encode(values)
         estimates, trusted = self._estimates(samples)
-        estimates = estimates.clip(self.rows.min(axis=0), self.rows.max(axis=0))
         misses = np.abs(values[:, encoder.of_feature].clip(-1e150, 1e150) - estimates)
-        ratios = np.where(trusted, misses / self.sizes, 0)
+        sizes = self.sizes * self.factors[self._levels(estimates)]
+        ratios = np.where(trusted, misses / sizes, 0)
         # A row's own size of miss counts as much as the usual one.
-        scales = self.sizes * (0.5 + ratios.sum(1) / trusted.sum(1).clip(min=1) / 2)[:, None]
+        scales = sizes * (0.5 + ratios.sum(1) / trusted.sum(1).clip(min=1) / 2)[:, None]
         spans = np.ptp(self.rows, axis=0) + self.sizes
         right = student(misses / scales, FREEDOM) / scales
         log_odds = np.full(values.shape, -np.inf)
@@ -64,6 +70,10 @@ class DenseCleaner(NamedTuple):
         log_odds[np.isnan(values) | encoder.schema.has_levels] = -np.inf
         log_odds = np.where(encoder.ignored(values), np.maximum(log_odds, IGNORED), log_odds)
         return Findings(log_odds, encoder.valid(encoder.expected(estimates)))
+
+    def _levels(self, estimates: np.ndarray) -> np.ndarray:
+        fractions = (estimates - self.rows.min(axis=0)) / (np.ptp(self.rows, axis=0) + TINY)
+        return (N_LEVELS * fractions).astype(int).clip(0, N_LEVELS - 1)
 
     def _parts(self, samples: Observed) -> list[tuple[np.ndarray, np.ndarray]]:
         """Sets of the samples, each with the training rows that may judge it."""
@@ -99,7 +109,7 @@ class DenseCleaner(NamedTuple):
                 shown = samples.take(own).keep(trusted[own] & (thirds != part))
                 found = estimate_in_blocks(imputer, shown)
                 estimates[np.ix_(own, thirds == part)] = found[:, thirds == part]
-        return estimates, trusted
+        return estimates.clip(self.rows.min(axis=0), self.rows.max(axis=0)), trusted
 
 
 def _digests(rows: Observed) -> np.ndarray:
@@ -113,15 +123,20 @@ def fit_dense_cleaner(encoder: Encoder, rows: Typed, progress: Progress) -> Dens
     filled = by_gaussian(features).rows
     known = np.asarray(features.mask.any(axis=0))
     scaling = common_scale(filled, known) if shares_one_unit(rows) else robust_scores(features)
-    cleaner = DenseCleaner(encoder, scaling, filled, _digests(features), np.zeros(0))
+    cleaner = DenseCleaner(encoder, scaling, filled, _digests(features), np.zeros(0), np.zeros(0))
     trusted = np.zeros(filled.shape, bool)
     for own, others in cleaner._parts(features):
         trusted[own] = cleaner._trusted(features.take(own), others)
     progress(1, 3)
     cleaner = cleaner._replace(rows=by_gaussian(features.keep(trusted)).rows)
     progress(2, 3)
-    some = features.take(slice(None, None, -(-len(filled) // BLOCK_ROWS)))
-    estimates, trusted = cleaner._estimates(some)
-    sizes = Observed(np.abs(some.values - estimates) * trusted, trusted).column_means()
-    floor = 0.02 * np.ptp(filled, axis=0) + 0.1 * scaling.spans * np.mean(sizes / scaling.spans)
-    return cleaner._replace(sizes=np.hypot(sizes, floor / 2) + TINY**0.5)
+    some = features.take(cleaner._parts(features)[0][0][:MOST_MEASURED])
+    estimates = cleaner._estimates(some)[0]
+    # The largest misses are capped, since they may be the very errors that are sought.
+    misses = np.abs(some.restrict(some.values - estimates))
+    misses = np.minimum(misses, np.quantile(misses / scaling.spans, 0.97) * scaling.spans)
+    sizes = np.asarray(Observed(misses, some.mask).column_means())
+    sizes = (sizes + scaling.spans * np.mean(sizes / scaling.spans)) / 2 + 1e-6 * scaling.spans
+    levels, ratios = cleaner._levels(estimates)[some.mask], (misses / sizes)[some.mask]
+    sums, counts = (np.bincount(levels, weights, N_LEVELS) for weights in (ratios, None))
+    return cleaner._replace(sizes=sizes, factors=(sums + 10) / (counts + 10))

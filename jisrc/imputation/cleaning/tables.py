@@ -34,6 +34,8 @@ MOST_PASSES, CROWDED = 3, 0.005
 WIDTHS, FEW = 2.5, 0.05
 # The log odds of a cell that counts as missing, such as an unseen level, are at least this.
 IGNORED = np.log(1000)
+# A level may be the cause of its row's other suspects if its own log odds are above this.
+UNLIKELY_LEVEL = -2
 
 
 class Pass(NamedTuple):
@@ -72,13 +74,14 @@ class TableCleaner(NamedTuple):
         (sums, counts, rivals), count = np.zeros((3, *values.shape)), 0
         while current := next_pass(count, shown := np.where(hidden, np.nan, values), rivals):
             log_odds, expected = _score(current, values, shown)
+            log_odds = _blame_levels(current.model, shown, log_odds)
             sums, counts = sums + np.nan_to_num(log_odds, neginf=0), counts + 1
             found = Findings(np.where(np.isinf(log_odds), -np.inf, sums / counts), expected)
             rivals = np.where(hidden, 0, log_odds.clip(min=0))
             worst = (rivals > 0) & (np.arange(values.shape[1]) == rivals.argmax(axis=1)[:, None])
             misled = worst.any(axis=1, keepdims=True) & ~worst
             sums[misled] = counts[misled] = 0
-            hidden, count = ignored | worst | (hidden & (log_odds > 0)), count + 1
+            hidden, count = ignored | worst | (hidden & (found.log_odds > 0)), count + 1
         # A later date is no mistake, although it counts as missing.
         fences = self.encoder.fences
         later = ignored & (fences.high == fences.highest) & np.isfinite(fences.high)
@@ -113,6 +116,27 @@ def _score(current: Pass, values: np.ndarray, shown: np.ndarray) -> Findings:
     return found
 
 
+def _blame_levels(model: CellModel, shown: np.ndarray, log_odds: np.ndarray) -> np.ndarray:
+    """Give an unlikely level the odds of its row's worst cell, if it is the better explanation.
+
+    Held-out rows cannot prove a level very unlikely, so the numbers that it makes look wrong would
+    always be blamed. The better explanation is the one without which the row is more usual.
+    """
+    visible = np.where(np.isnan(shown), -np.inf, log_odds)
+    levels = np.where(model.encoder.schema.has_levels, visible, -np.inf)
+    rows = np.flatnonzero((levels.max(axis=1) > UNLIKELY_LEVEL) & (visible.max(axis=1) > 0))
+    if not len(rows):
+        return log_odds
+    plain, rivals = model.context.plains[0], [own[rows].argmax(axis=1) for own in (levels, visible)]
+    features, columns = model.encoder.encode(shown[rows]), model.encoder.of_feature
+    without_level, without_worst = (
+        plain.expect(plain.standard(features.keep(columns != own[:, None])))[1] for own in rivals
+    )
+    better, log_odds = without_level < without_worst, log_odds.copy()
+    log_odds[rows[better], rivals[0][better]] = np.nextafter(visible[rows[better]].max(1), np.inf)
+    return log_odds
+
+
 def _fences(values: np.ndarray, encoder: Encoder) -> np.ndarray:
     """They are set after any log, in the columns of numbers whose deciles differ."""
     fences = np.repeat([[-np.inf], [np.inf]], values.shape[1], axis=1)
@@ -140,7 +164,7 @@ def fit_table_cleaner(
         crowded = np.mean(np.count_nonzero(rivals, axis=1) > 1) > CROWDED
         if count >= (MOST_PASSES if crowded else 2):
             return None
-        model = CellModel.of(encoder, shown, copies, ~np.isnan(shown), seed + count)
+        model = CellModel.of(encoder, shown, copies, shown, seed + count)
         model.learn(
             np.flatnonzero(encoder.used).tolist(),
             lambda done, total: progress(count * total + done, max(2, count + 1) * total),
