@@ -122,7 +122,10 @@ def learn_to_fill(own: Own, settings: Imputing, low_rank: bool, session: Session
         return ByLowRank(encoder, features, own.known).fit(settings.seed)
     holed, model = np.isnan(rows.values).any(axis=1), settings.imputer(own.source)
     like = rows.take(holed) if holed.any() else None
-    model.fit(rows, groups=own.groups, like=like, progress=session.advance)
+    groups = None if model.time is None else own.groups
+    if own.groups is not None and groups is None:
+        session.tell("--groups tells series apart, and does nothing without a time; see --time.")
+    model.fit(rows, groups=groups, like=like, progress=session.advance)
     filler = ByImputer(model, own.known, own.source.layout)
     if like is not None:
         # Those of single pixels are not shown, and would take a validation of their own.

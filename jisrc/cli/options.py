@@ -34,7 +34,9 @@ NoTime = Annotated[bool, option("Do not fill from the rows before and after.", "
 Bounds = Annotated[
     list[str] | None, option("Limits for the fills, such as age=0:120 or income=0:; repeat.")
 ]
-Raw = Annotated[bool, option("Fill in expectations, neither rounded nor bounded.", "--raw")]
+Raw = Annotated[
+    bool, option("Fill in expectations: unrounded, and held only by --bounds.", "--raw")
+]
 Changes = Annotated[
     Path | None, option("Also list each filled cell with its interval: CSV, TSV, .xlsx or Parquet.")
 ]

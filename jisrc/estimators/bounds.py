@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jisrc.estimators.masked import warn_of
 from jisrc.features.encoding import Encoder
 from jisrc.features.frames import by_position
 from jisrc.features.kinds.numbers import Continuous, Whole
@@ -40,6 +41,8 @@ def with_bounds(encoder: Encoder, bounds: Any, raw: bool, columns: pd.Index) -> 
                 f"the bounds of {title!r} must be a low and a high number with room for a value, "
                 f"or None for an open end; got {pair!r}"
             )
+        if low > encoder.fences.highest[place] or high < encoder.fences.lowest[place]:
+            warn_of([f"No value of {title!r} lies within its bounds. Check their unit."], 3)
         own = np.where(np.isnan([low, high]), limits[:, place], [low, high])
         limits[:, place] = own.clip(np.fmax(low, -np.inf), np.fmin(high, np.inf))
     return dataclasses.replace(encoder, bounds=limits, raw=raw)

@@ -12,6 +12,7 @@ from jisrc.estimators.bounds import with_bounds
 from jisrc.estimators.constraints import COUNT, NOT_NEGATIVE, POSITIVE, parameter
 from jisrc.estimators.containers import as_frame
 from jisrc.estimators.imputing import Imputing, group_numbers
+from jisrc.estimators.masked import warn_of
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.validating import Validation
 from jisrc.features.frames import by_position
@@ -38,6 +39,8 @@ from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.validation.copies import merged_groups, originals
 from jisrc.validation.folds import Progress
 from jisrc.validation.masks import check_fractions
+
+SHARED_TIMES = "Many rows share a time. If they form several series, name those with groups."
 
 
 @documented
@@ -139,7 +142,8 @@ class ISRCImputer(Imputing):
             validates better. A target with more than half as many values as rows is ignored.
         groups : array of shape (n_samples,) or str, default=None
             A name for each row, such as its subject, or the column that has those. With `time`
-            each group is a series of its own. Without, a group's rows are held out together.
+            each group is a series of its own. Without, a group's rows are held out together,
+            unless it is a table's own holes that are validated.
         $validation
 
         Returns
@@ -165,7 +169,9 @@ class ISRCImputer(Imputing):
             raise ValueError(f"time is for tables of up to {MOST_COLUMNS} columns, and X has more")
         self._timing = None
         if varies(features) and (suits_cells(encoder, rows) or time is not None):
-            self._fit_table(rows, time, Validation(None, groups, like, progress))
+            self._fit_table(
+                rows, time, Validation(None, groups, like, progress), not isinstance(X, Typed)
+            )
             scaling = unit_ranges(np.asarray(features.fill(features.column_means())))
         else:
             labels = _class_numbers(rows.values, y)
@@ -177,14 +183,19 @@ class ISRCImputer(Imputing):
         self.scale_ = encoder.by_column(scaling.spans)
         return self
 
-    def _fit_table(self, rows: Typed, time: int | None, validation: Validation) -> None:
+    def _fit_table(
+        self, rows: Typed, time: int | None, validation: Validation, remarks: bool
+    ) -> None:
         (_, groups, like, progress), values, used = validation, rows.values, self.encoder_.used
         seed, together = self._seed(), originals(self.encoder_.usable(values)[:, used])
         if time is not None:
             timeline = Timeline(values[:, time], group_numbers(groups, len(values)))
             self._timing = Timing(time, *timeline, [None] * len(used))
+            if groups is None and remarks and 2 * len(np.unique(timeline.times)) <= len(values):
+                warn_of([SHARED_TIMES], 3)
             together = stretches(values, timeline)
-        elif groups is not None:
+        elif groups is not None and (like is not None or not len(self._holed)):
+            # A table's own holes are filled with the help of their groups, and are validated so.
             together = merged_groups(groups, together)
         examples = rows if like is None else like
         examples = examples if isinstance(examples, Typed) else self._reading(like).rows

@@ -109,7 +109,7 @@ RECORDS = {
     "ColumnFit": ("imputation.cells.model:ColumnFit", "regression head errors"),
     "Regression": ("imputation.cells.column:Regression", "target kernels parts"),
     "Head": ("imputation.cells.target:Head", "target calibration errors"),
-    "Target": ("imputation.cells.target:Target", "classes centre spread support warp mean"),
+    "Target": ("imputation.cells.target:Target", "classes centre spread support warp mean bounds"),
     "LevelClasses": ("imputation.distributions:Classes", "levels of_level fractions"),
     "Errors": ("imputation.distributions:Errors", "centres scales errors"),
     "TableCleaner": ("imputation.cleaning.tables:TableCleaner", "encoder fences passes"),
@@ -150,7 +150,7 @@ RECORDS = {
     "BooleanSpelling": ("features.spelling.booleans:BooleanSpelling", "cells"),
     "DateSpelling": (
         "features.spelling.dates:DateSpelling",
-        "cell form padded joint clock zone offset",
+        "cell form padded joint clock zone offset first_year",
     ),
     "DurationSpelling": ("features.spelling.durations:DurationSpelling", "cell clock days"),
     "Clock": ("features.spelling.durations:Clock", "hour_digits second_digits half"),

@@ -12,7 +12,7 @@ from jisrc.features.names import names_a_date, names_a_postcode, names_an_identi
 from jisrc.features.spelling.base import Conventions, Evidence, Sense, Spelling
 from jisrc.features.spelling.booleans import BooleanEvidence
 from jisrc.features.spelling.cells import HOLES, loosely, number, text
-from jisrc.features.spelling.dates import DateEvidence, is_serial
+from jisrc.features.spelling.dates import DateEvidence, DateSpelling, is_serial
 from jisrc.features.spelling.durations import DurationEvidence
 from jisrc.features.spelling.numbers import NumberEvidence, NumberSpelling
 from jisrc.features.spelling.texts import TextSpelling
@@ -103,6 +103,8 @@ class Sample:
         own = self.evidence.spelling(conventions)
         if isinstance(own, NumberSpelling) and isinstance(usual, NumberSpelling):
             return self._in_unit(own, usual)
+        if isinstance(own, DateSpelling) and isinstance(usual, DateSpelling) and "%y" in usual.form:
+            return dataclasses.replace(own, first_year=usual.first_year)
         return own
 
     def _in_unit(self, own: NumberSpelling, usual: NumberSpelling) -> NumberSpelling:

@@ -7,6 +7,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.metrics import average_precision_score
 
 from jisrc.estimators import CellCleaner, load, save
+from jisrc.imputation.cleaning.spellings import misspellings
 
 IRIS = load_iris(as_frame=True)
 TABLE = IRIS.data.set_axis(["sepal", "width", "petal", "breadth"], axis=1).assign(
@@ -72,3 +73,24 @@ def test_specks_in_images_are_found_far_better_than_by_z_scores():
     own, peer = (average_precision_score(wrong.ravel(), each.ravel()) for each in (scores, plain))
     assert own > peer + 0.1
     assert np.mean(scores[~wrong] > 1) < 0.005
+
+
+def test_a_misspelt_level_and_a_far_year_are_found_but_later_rows_are_not():
+    days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(150) * 37 % 700, "D")
+    table = TABLE[["petal", "species"]].assign(seen=days)
+    table.loc[5, "species"], table.loc[6, "seen"] = "setsoa", pd.Timestamp("2102-03-04")
+    fitted = CellCleaner().fit(table)
+    assert fitted.flag(table).loc[6, "seen"]
+    assert fitted.transform(table).loc[5, "species"] == "setosa"
+    assert not fitted.flag(table.assign(seen=days + pd.Timedelta(days=3000)))["seen"].any()
+
+
+@pytest.mark.parametrize(
+    ("rare", "is_slip"),
+    [("Femal", True), ("Feamle", True), ("Male", False), ("type B", False), ("dose 20", False)],
+)
+def test_only_a_slip_within_a_word_is_a_misspelling(rare, is_slip):
+    known = np.repeat(np.arange(4), [30, 30, 30, 1])
+    log_odds, meant = misspellings(("Female", "type A", "dose 10", rare), known)
+    assert (log_odds > 0).tolist() == [False, False, False, is_slip]
+    assert meant[3] == (0 if is_slip else 3)

@@ -208,3 +208,22 @@ def test_images_get_intervals_and_draws():
     assert np.mean(((low <= truth) & (truth <= high))[hidden]) == pytest.approx(0.9, abs=0.04)
     [drawn], filled = fitted.sample(holed, 1), fitted.transform(holed)
     assert 0.8 < (drawn - filled)[hidden].std() / (truth - filled)[hidden].std() < 1.5
+
+
+def test_years_of_two_digits_stay_in_one_run_across_1969():
+    days = pd.Timestamp("1966-01-01") + pd.to_timedelta(np.arange(60) * 17 % 60 * 40, "D")
+    table = pd.DataFrame({"age": (days - days[0]).days / 365, "seen": days.strftime("%d.%m.%y")})
+    holed = table.assign(seen=table["seen"].mask(np.arange(60) % 7 == 3))
+    fitted = ISRCImputer().fit(holed)
+    assert fitted.transform(holed).equals(table)
+    assert fitted.transform(holed[:4]).equals(table[:4])
+
+
+def test_zeros_and_ones_with_a_decimal_comma_are_filled_in_that_spelling():
+    table = pd.DataFrame(
+        {"size": FULL["cause"][:60], "big": np.where(FULL["cause"][:60] > 0, "1,0", "0,0")}
+    )
+    filled = ISRCImputer().fit_transform(
+        table.assign(big=table["big"].mask(table["size"].abs() > 1))
+    )
+    assert (filled["big"] == table["big"]).all()

@@ -18,6 +18,7 @@ from jisrc.kernels.columns.evidence import Examples
 from jisrc.kernels.columns.features import Features
 from jisrc.kernels.columns.held_out import HeldOutRidge
 from jisrc.kernels.columns.kernel import ColumnKernel
+from jisrc.kernels.columns.ridge import Basis
 
 
 @pytest.mark.parametrize("size", [1, 5, 60])
@@ -92,3 +93,10 @@ def test_rounding_never_takes_a_value_past_its_bounds(low, width, decimals):
 def test_the_density_is_that_of_scipy():
     scores = np.array([0, 0.5, -3, 1e8])
     np.testing.assert_allclose(student(scores, 3), stats.t.pdf(scores, 3))
+
+
+def test_equal_rows_under_large_weights_do_not_break_the_fit():
+    means = np.repeat(np.random.default_rng(0).normal(size=(5, 64)), 20, axis=0).astype(np.float32)
+    kernel = ColumnKernel(np.full(64, 300, np.float32), np.ones(64, np.float32), 1.0, 0.1)
+    basis = Basis(kernel, Features(means, 0 * means), np.arange(100))
+    assert np.isfinite(basis.landmarks.mapping).all()

@@ -19,6 +19,7 @@ PAIRS = [
     ("0", "1"),
 ]
 TRUTHS = {word: float(value) for pair in PAIRS for value, word in enumerate(pair)}
+DECIMAL_COMMAS = {f"{value},{zeros}": float(value) for value in (0, 1) for zeros in ("0", "00")}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +30,7 @@ class BooleanSpelling:
     cells: tuple[Any, Any] = (False, True)
 
     def read(self, cell: Any) -> float | None:
-        value = TRUTHS.get(key(cell), number(cell))
+        value = TRUTHS.get(word := key(cell), DECIMAL_COMMAS.get(word, number(cell)))
         return value if value in (0, 1) else None
 
     def write(self, value: float) -> Any:

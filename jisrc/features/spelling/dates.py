@@ -39,19 +39,35 @@ STAMP = re.compile(
 )
 # The fraction of a column's distinct cells that must be dates, and how many of them are tried.
 LEAST_FRACTION, MOST_TRIED = 0.9, 2000
+# Years of two digits usually lie in the century that begins here.
+FIRST_YEAR = 1969
 
 
 @functools.lru_cache(2**16)
-def _midnight(day: str, form: str) -> float | None:
+def _midnight(day: str, form: str, first_year: int = FIRST_YEAR) -> float | None:
     if form == "%Y%m%d" and not re.fullmatch(r"(19|20)\d{6}", day):
         return None
     # 2024-1 is more likely a term than a month.
     if form in ("%Y-%m", "%Y/%m") and len(day) != 7:
         return None
     try:
-        return (datetime.datetime.strptime(day, form) - EPOCH).total_seconds()
+        moment = datetime.datetime.strptime(day, form)
+        if "%y" in form:
+            moment = moment.replace(year=first_year + (moment.year - first_year) % 100)
+        return (moment - EPOCH).total_seconds()
     except ValueError:
         return None
+
+
+def _first_year(days: Sequence[str], form: str) -> int:
+    """The start of a century that holds these years of two digits with the least gap among them.
+
+    They are read as usual, unless that would tear them apart, as it does 68 and 69.
+    """
+    years = np.unique([datetime.datetime.strptime(day, form).year for day in days])
+    gaps = np.diff(years, append=years[0] + 100)
+    widest = len(gaps) - 1 - gaps[::-1].argmax()
+    return int(years[widest] + (gaps[widest] + 1) // 2 - 100)
 
 
 def is_serial(value: float) -> bool:
@@ -77,6 +93,7 @@ class DateSpelling:
     clock: Clock | None = None
     zone: str = ""  # as text has it, or the name of the zone of typed dates
     offset: int = 0
+    first_year: int = FIRST_YEAR  # of the century in which years of two digits lie
 
     def read(self, cell: Any) -> float | None:
         if isinstance(cell, datetime.date | np.datetime64 | pd.Period):
@@ -87,7 +104,7 @@ class DateSpelling:
         if not (parts := STAMP.fullmatch(text(cell))):
             return None
         for form in self.form, ISO:
-            if (midnight := _midnight(parts["day"], form)) is not None:
+            if (midnight := _midnight(parts["day"], form, self.first_year)) is not None:
                 return midnight + (clock_seconds(parts) - _offset(parts) if parts["joint"] else 0)
         return None
 
@@ -183,6 +200,9 @@ class DateEvidence:
             return DateSpelling(cell, form, clock=Clock() if timed or zone else None, zone=zone)
         padded = not any(re.search(r"(?<!\d)\d(?!\d)", parts["day"]) for parts in own)
         spelling = DateSpelling("number" if self.numeric else "text", form, padded)
+        if "%y" in form:
+            first_year = _first_year([parts["day"] for parts in own], form)
+            spelling = dataclasses.replace(spelling, first_year=first_year)
         if not (clocks := [parts for parts in own if parts["joint"]]):
             return spelling
         first = clocks[0]

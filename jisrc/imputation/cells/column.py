@@ -49,7 +49,11 @@ class Regression(NamedTuple):
 
     def blend(self, by_kernel: list[np.ndarray], gaussians: np.ndarray) -> np.ndarray:
         scores = np.mean(by_kernel, axis=0, dtype=float)
-        return (1 - self.parts.sum()) * scores + (gaussians @ self.parts)[:, None]
+        scores = (1 - self.parts.sum()) * scores + (gaussians @ self.parts)[:, None]
+        # An interval around an estimate far past a bound would shrink to that bound.
+        return (
+            scores if self.target.classes else scores.clip(*self.target.scores(self.target.bounds))
+        )
 
 
 class Predictor(NamedTuple):

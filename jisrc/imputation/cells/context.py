@@ -71,7 +71,7 @@ class Context:
         means[:, :known] += moves[:, _anchors(ramps)] * (self.slopes * holes[:, ramps.sources])
         means[:, :known] *= kept
         variances[:, :known] *= VARIANCE_LEFT * kept
-        doubt = plains[0].doubt(holes, own) if own.sum() == 1 else variances.sum(1) / known**0.5
+        doubt = plains[-1].doubt(holes, own) if own.sum() == 1 else variances.sum(1) / known**0.5
         return Clues(Features(means, variances), np.array(expected).T, np.array(distances).T, doubt)
 
     def rest(self, rows: Observed, column: int) -> np.ndarray:
@@ -82,7 +82,7 @@ class Context:
     def most_doubt(self, column: int) -> float:
         """That of a number in a row with nothing observed."""
         blank = np.ones((1, len(self.columns)), bool)
-        return float(self.plains[0].doubt(blank, self.columns == column)[0])
+        return float(self.plains[-1].doubt(blank, self.columns == column)[0])
 
 
 def _anchors(ramps: Ramps) -> np.ndarray:

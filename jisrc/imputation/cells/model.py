@@ -16,6 +16,7 @@ from jisrc.core.batching import map_on_host
 from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder
 from jisrc.features.kinds.categories import Ordered
+from jisrc.features.kinds.times import Timed
 from jisrc.imputation.cells.column import Predictor, Regression, Training
 from jisrc.imputation.cells.context import Context, fit_context
 from jisrc.imputation.cells.target import Estimates, Head, Target, fit_head
@@ -146,7 +147,9 @@ class CellModel:
         rows = generator.permutation(np.flatnonzero(values == values))[:MOST_ROWS]
         fit, context, kind = self.fits[column], self.context, self.encoder.schema[column]
         is_level = kind.has_levels and not isinstance(kind, Ordered)
-        target = Target.of(values[values == values], is_level, context.warp_of(column))
+        bounds = self.encoder.bounds[:, column]
+        bounds = np.array([kind.earliest, kind.latest]) if isinstance(kind, Timed) else bounds
+        target = Target.of(values[values == values], is_level, context.warp_of(column), bounds)
         regression = fit.regression if fit else Regression(target)
         scores, training = regression.target.scores(values[rows]), None
         predictor = Predictor(context, column, regression, [])

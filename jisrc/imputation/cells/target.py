@@ -27,7 +27,7 @@ class Target(NamedTuple):
     """Its scores are the warped number or the classes' indicators, less `centre`, over `spread`.
 
     Two classes have one indicator. `support` lists the only values that a number takes, if any,
-    and `mean` is that of its values.
+    `mean` is that of its values, and no estimate crosses the two `bounds`.
     """
 
     classes: Classes | None
@@ -36,15 +36,16 @@ class Target(NamedTuple):
     support: np.ndarray
     warp: Warp
     mean: float
+    bounds: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray, is_level: bool, warp: Warp) -> "Target":
+    def of(cls, values: np.ndarray, is_level: bool, warp: Warp, bounds: np.ndarray) -> "Target":
         """From the column's observed training values."""
         distinct, counts = np.unique(values, return_counts=True)
         support = distinct if np.sum(counts == 1) < SINGLES * len(values) else distinct[:0]
         classes = Classes.of(values, MOST_CLASSES) if is_level and len(distinct) else None
         mean = float(np.sum(values / max(len(values), 1)))
-        plain = cls(classes, np.zeros(1), 1.0, support, Warp() if classes else warp, mean)
+        plain = cls(classes, np.zeros(1), 1.0, support, Warp() if classes else warp, mean, bounds)
         if len(distinct) < 2:
             return plain._replace(centre=plain.scores(distinct).sum(axis=0), spread=0.0)
         # The largest size is divided out first, or squares could overflow.

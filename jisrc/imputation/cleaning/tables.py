@@ -12,6 +12,7 @@ import numpy as np
 from jisrc.core.batching import map_on_host
 from jisrc.core.observed import observe
 from jisrc.features.encoding import Encoder
+from jisrc.features.kinds.categories import Category
 from jisrc.features.kinds.times import Timed
 from jisrc.features.warping import fit_warp
 from jisrc.imputation.cells.context import LEAST_GAIN
@@ -23,19 +24,22 @@ from jisrc.imputation.cleaning.odds import (
     number_log_odds,
     with_unruly,
 )
+from jisrc.imputation.cleaning.spellings import misspellings
 from jisrc.imputation.distributions import Levels
 from jisrc.validation.copies import originals
 from jisrc.validation.folds import Progress
 
 # The constants of this module are rules of thumb.
-# There are two passes, or three if over this fraction of the rows still has several suspects.
-MOST_PASSES, CROWDED = 3, 0.005
+# There are two passes, or three if a row then has two suspects with log odds above this.
+MOST_PASSES, SUSPECT = 3, 2.0
 # The first pass hides values so many half widths beyond a column's deciles, if they are few.
 WIDTHS, FEW = 2.5, 0.05
 # The log odds of a cell that counts as missing, such as an unseen level, are at least this.
 IGNORED = np.log(1000)
 # A level may be the cause of its row's other suspects if its own log odds are above this.
 UNLIKELY_LEVEL = -2
+# If over this fraction of a column's dates are past the training range, time has moved on.
+LATER = 0.2
 
 
 class Pass(NamedTuple):
@@ -71,10 +75,13 @@ class TableCleaner(NamedTuple):
         """The log odds are a mean over the passes, since the last that hid another of the row."""
         ignored = self.encoder.ignored(values)
         hidden = ignored | (values < self.fences[0]) | (values > self.fences[1])
-        (sums, counts, rivals), count = np.zeros((3, *values.shape)), 0
-        while current := next_pass(count, shown := np.where(hidden, np.nan, values), rivals):
+        (sums, counts, log_odds), count = np.zeros((3, *values.shape)), 0
+        while current := next_pass(count, shown := np.where(hidden, np.nan, values), log_odds):
             log_odds, expected = _score(current, values, shown)
             log_odds = _blame_levels(current.model, shown, log_odds)
+            # A level that has explained its row's other suspects keeps that credit.
+            credited = hidden & self.encoder.schema.has_levels & (counts > 0)
+            log_odds = np.where(credited, np.fmax(log_odds, sums / counts.clip(1)), log_odds)
             sums, counts = sums + np.nan_to_num(log_odds, neginf=0), counts + 1
             found = Findings(np.where(np.isinf(log_odds), -np.inf, sums / counts), expected)
             rivals = np.where(hidden, 0, log_odds.clip(min=0))
@@ -82,11 +89,20 @@ class TableCleaner(NamedTuple):
             misled = worst.any(axis=1, keepdims=True) & ~worst
             sums[misled] = counts[misled] = 0
             hidden, count = ignored | worst | (hidden & (found.log_odds > 0)), count + 1
-        # A later date is no mistake, although it counts as missing.
-        fences = self.encoder.fences
-        later = ignored & (fences.high == fences.highest) & np.isfinite(fences.high)
         log_odds = np.where(ignored, np.maximum(found.log_odds, IGNORED), found.log_odds)
-        return Findings(np.where(later, -np.inf, log_odds), found.expected)
+        return Findings(np.where(self._moved_on(values), -np.inf, log_odds), found.expected)
+
+    def _moved_on(self, values: np.ndarray) -> np.ndarray:
+        """The dates and counts past their training range that are only later, and no mistakes.
+
+        They lie within another such range, or many rows have them.
+        """
+        fences = self.encoder.fences
+        tight = np.isfinite(fences.high) & (fences.high == fences.highest)
+        later = tight & np.isfinite(values) & (values > fences.high)
+        many = later.sum(axis=0) > LATER * np.isfinite(values).sum(axis=0)
+        lowest, highest = np.where(tight, [fences.lowest, fences.highest], 0)
+        return later & (many | (values - highest < highest - lowest))
 
 
 def _score(current: Pass, values: np.ndarray, shown: np.ndarray) -> Findings:
@@ -99,11 +115,19 @@ def _score(current: Pass, values: np.ndarray, shown: np.ndarray) -> Findings:
         if not len(rows) or not len(known := known[known == known]):
             return
         forecast, own = model.forecast(shown[rows], column), values[rows, column]
+        kind = encoder.schema[column]
         found.expected[rows, column] = encoder.nearest(forecast.point(), column)
         if isinstance(forecast, Levels):
             found.log_odds[rows, column] = level_log_odds(forecast, own, known)
+            if isinstance(kind, Category) and (named := np.isfinite(own)).any():
+                slips, meant = (
+                    each[own[named].astype(int)] for each in misspellings(kind.levels, known)
+                )
+                misspelt = rows[named][slips > 0]
+                found.log_odds[misspelt, column] = slips[slips > 0]
+                found.expected[misspelt, column] = meant[slips > 0]
             return
-        kind, own = encoder.schema[column], own.clip(-1e300, 1e300)
+        own = own.clip(-1e300, 1e300)
         marginal = marginals[column] or Marginal.of(known)
         with np.errstate(over="ignore"):
             both = densities(
@@ -160,8 +184,8 @@ def fit_table_cleaner(
     cleaner = TableCleaner(encoder, _fences(usable, encoder), [])
     copies = originals(usable[:, encoder.used])
 
-    def next_pass(count: int, shown: np.ndarray, rivals: np.ndarray) -> Pass | None:
-        crowded = np.mean(np.count_nonzero(rivals, axis=1) > 1) > CROWDED
+    def next_pass(count: int, shown: np.ndarray, log_odds: np.ndarray) -> Pass | None:
+        crowded = np.any(np.count_nonzero(log_odds > SUSPECT, axis=1) > 1)
         if count >= (MOST_PASSES if crowded else 2):
             return None
         model = CellModel.of(encoder, shown, copies, shown, seed + count)

@@ -49,7 +49,9 @@ class Basis:
 
     def __init__(self, kernel: ColumnKernel, landmarks: Features, positions: np.ndarray) -> None:
         self.kernel, self.real = kernel, np.flatnonzero(kernel.additive)
-        gram = np.asarray(kernel.local(landmarks, landmarks), float)
+        # In float32, the distances of equal rows under large weights can be far from zero.
+        exact = Features(*(np.asarray(part, float) for part in landmarks))
+        gram = np.asarray(kernel.local(exact, exact))
         np.fill_diagonal(gram, np.diag(gram) + LANDMARK_JITTER * kernel.height)
         factor = np.linalg.cholesky(gram).astype(np.float32)
         mapping = linalg.lapack.strtri(factor, lower=True)[0].T
