@@ -25,7 +25,8 @@ nav:
   - Tables: tables.md
   - Choosing a method: choosing.md
   - The command line: commands.md
-  - Classifiers, regressor and imputer: estimators.md
+  - Classifiers and regressor: estimators.md
+  - Filling and cleaning: filling.md
   - Solving and classifying: solving.md
   - Sparse codes and dictionaries: sparse.md
   - Low rank: lowrank.md

@@ -4,7 +4,9 @@ Fills, intervals, probabilities, draws and the scores of suspect cells all come 
 classes. Values are those of the column's kind, so a category's value is its level's position.
 """
 
-from typing import NamedTuple
+import functools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,6 +19,9 @@ from jisrc.validation.calibration import error_range
 DONORS_PER_ROOT, FEWEST_DONORS = 2.5, 40
 # An interval rests on so many errors that this number of them lie outside it.
 TAIL_DONORS = 8
+# The steps in a centre's rank and in half the log of a scale, between which donors differ.
+GRID = np.array([0.005, 0.02])
+BLOCK_CELLS = 8192
 
 
 class Errors(NamedTuple):
@@ -26,8 +31,10 @@ class Errors(NamedTuple):
     scales: np.ndarray
     errors: np.ndarray
 
-    def donors(self, centres: np.ndarray, scales: np.ndarray, fewest: float = 0) -> np.ndarray:
-        """For each forecast, the positions of those most like it.
+    def donors(
+        self, centres: np.ndarray, scales: np.ndarray, fewest: float = 0
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Rows with the positions of like forecasts, and the row that suits each given one.
 
         Their errors carry over a skew, a spike at zero or a grid of values, as in predictive mean
         matching (Schenker and Taylor, 1996).
@@ -37,12 +44,15 @@ class Errors(NamedTuple):
         if wanted == count or not np.ptp(ordered):
             # Where all are alike, evenly spaced ones stand for them.
             evenly = ((np.arange(wanted) + 0.5) * count / wanted).astype(int)
-            return np.broadcast_to(np.argsort(self.errors)[evenly], (len(centres), wanted))
+            return np.argsort(self.errors)[None, evenly], np.zeros(len(centres), int)
 
         def places(centres: np.ndarray, scales: np.ndarray) -> np.ndarray:
             return np.c_[np.searchsorted(ordered, centres) / count, np.log(scales) / 2]
 
-        return KDTree(places(self.centres, self.scales)).query(places(centres, scales), wanted)[1]
+        # Forecasts share the donors of the nearest point on a grid, so that many cost no more.
+        points, of_cell = np.unique((places(centres, scales) / GRID).round(), False, True, axis=0)
+        tree = KDTree(places(self.centres, self.scales))
+        return tree.query(points * GRID, wanted)[1], of_cell.ravel()
 
 
 class Numbers(NamedTuple):
@@ -56,18 +66,23 @@ class Numbers(NamedTuple):
     def _unwarped(self, warped: np.ndarray) -> np.ndarray:
         return self.warp.undo_within(warped.reshape(-1, 1)).reshape(warped.shape)
 
-    def misses(self, fewest: float) -> np.ndarray:
-        """For each cell, some equally likely errors of its centre."""
-        donors = self.errors.donors(self.centres, self.scales, fewest)
-        return self.scales[:, None] * self.errors.errors[donors]
+    def misses(self, summary: Callable[[np.ndarray], Any], fewest: float) -> np.ndarray:
+        """Some quantiles of each centre's error, which `summary` takes along a last axis."""
+        donors, of_cell = self.errors.donors(self.centres, self.scales, fewest)
+        return self.scales * np.array(summary(self.errors.errors[donors]))[:, of_cell]
 
     def point(self) -> np.ndarray:
         """The expected values. Unwarping a centre would give a median (Duan, 1983)."""
-        return self.atoms().mean(axis=1) if self.warp.columns else self.centres
+        if not self.warp.columns:
+            return self.centres
+        blocks = np.array_split(np.arange(len(self.centres)), len(self.centres) // BLOCK_CELLS + 1)
+        parts = (Numbers(self.centres[at], self.scales[at], *self[2:]) for at in blocks)
+        return np.concatenate([part.atoms().mean(axis=1) for part in parts])
 
     def interval(self, coverage: float) -> tuple[np.ndarray, np.ndarray]:
-        low, high = error_range(self.misses(TAIL_DONORS / (1 - coverage)), coverage)
-        return self._unwarped(self.centres + low), self._unwarped(self.centres + high)
+        ends = functools.partial(error_range, coverage=coverage)
+        low, high = self._unwarped(self.centres + self.misses(ends, TAIL_DONORS / (1 - coverage)))
+        return low, high
 
     def atoms(self) -> np.ndarray:
         """For each cell, equally likely values in rising order.
@@ -75,7 +90,8 @@ class Numbers(NamedTuple):
         An error of a log is unwarped no further out in the tail than where it was made. There it
         would grow by a large factor, and one such draw can flatten a slope.
         """
-        donors, own = self.errors.donors(self.centres, self.scales), self.centres[:, None]
+        donors, of_cell = self.errors.donors(self.centres, self.scales)
+        donors, own = donors[of_cell], self.centres[:, None]
         theirs = self.errors.centres[donors]
         inner = np.where(np.abs(theirs) < np.abs(own), theirs, own) if self.warp.columns else own
         moved = inner + self.scales[:, None] * self.errors.errors[donors]

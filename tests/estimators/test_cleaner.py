@@ -33,7 +33,9 @@ def test_the_typos_lead_the_list_with_values_near_the_true_ones(cleaner):
     assert len(found) <= 4 + 0.005 * 750
     for cell, value in TYPOS.items():
         assert found.loc[cell, "value"] == value
-        assert found.loc[cell, "expected"] == pytest.approx(TABLE.loc[cell], rel=0.2)
+        truth = TABLE.loc[cell]
+        near = truth if isinstance(truth, str) else pytest.approx(truth, rel=0.2)
+        assert found.loc[cell, "expected"] == near
 
 
 def test_only_flagged_cells_change_and_holes_stay(cleaner):

@@ -74,6 +74,8 @@ class Predictor(NamedTuple):
             by_kernel = [np.asarray(each.values(clues.features)) for each in self.expansions]
             scores[block] = regression.blend(by_kernel, regression.gaussians(clues))
             doubt[block] = clues.doubt
+        # A row with nothing else observed gets the mean.
+        scores[~np.any(rows.mask & (self.context.columns != self.column), axis=1)] = 0
         return Estimates(scores, doubt)
 
 

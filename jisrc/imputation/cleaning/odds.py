@@ -82,8 +82,10 @@ def densities(
     The held-out errors are too few to show a tail, so they only give a middle and a width on each
     side. With `slips`, a decimal point may have slipped.
     """
-    misses = forecast.misses(DONORS_PER_ROOT * len(forecast.errors.errors) ** 0.5)
-    low, middle, high = forecast.centres + np.quantile(misses, [0.1, 0.5, 0.9], axis=1)
+    low, middle, high = forecast.centres + forecast.misses(
+        lambda errors: np.quantile(errors, [0.1, 0.5, 0.9], axis=-1),
+        DONORS_PER_ROOT * len(forecast.errors.errors) ** 0.5,
+    )
     sides = np.array([[0.7, 0.3], [0.3, 0.7]]) @ [middle - low, high - middle]
     sides /= stdtrit(RIGHT_FREEDOM, 0.9)
 
