@@ -10,7 +10,6 @@ from jisrc.estimators.constraints import COUNT, FRACTION, NOT_NEGATIVE, POSITIVE
 from jisrc.estimators.parameters import documented_isrc as documented
 from jisrc.estimators.supervised import Supervised, select
 from jisrc.features.encoding import shares_one_unit
-from jisrc.features.kinds.numbers import Continuous
 from jisrc.features.schema import Typed
 from jisrc.imputation.training import prepare_rows
 from jisrc.lasso.robust import DEFAULT_TAUS
@@ -22,9 +21,8 @@ from jisrc.validation.folds import Progress
 
 # With more columns or classes than these, the whitened kernel is taken. They are rules of thumb.
 MOST_COLUMNS, MOST_CLASSES = 400, 64
-# So it is for an assay: a table of continuous measurements that has so many of them, or under ten
-# rows for each. There whitening gains more than ramps do.
-FEWEST_IN_ASSAY = 48
+# So it is for an assay, and for continuous measurements that have under so many rows each.
+FEWEST_ROWS_FOR_EACH = 10
 
 
 @documented
@@ -178,10 +176,11 @@ class ISRCClassifierCV(MaskedClassifier, Supervised):
         weighted, robust = np.ptp(weights[weights > 0]) > 0, self.loss in ("absolute", "huber")
         if weighted and robust:
             raise ValueError(f"sample_weight cannot be combined with loss={self.loss!r}")
-        count, measured = rows.schema.usable.sum(), rows.schema.where(Continuous).sum()
+        schema, count = rows.schema, rows.schema.usable.sum()
         # Copies of a row are a weight, so a short table with copies goes where weights go.
-        short = np.count_nonzero(weights) < 10 * count and count < FEWEST_IN_ASSAY
-        short = short and np.ptp(select(rows, labels, weights, merge=True).weights) == 0
-        assay = measured >= 0.9 * count and (count >= FEWEST_IN_ASSAY or short)
+        short = schema.is_measured and np.count_nonzero(weights) < FEWEST_ROWS_FOR_EACH * count
+        assay = schema.is_assay or (
+            short and np.ptp(select(rows, labels, weights, merge=True).weights) == 0
+        )
         wide = one_unit or assay or count > MOST_COLUMNS
         return bool(weighted or not (robust or wide or len(self.classes_) > MOST_CLASSES))

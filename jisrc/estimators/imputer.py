@@ -168,7 +168,8 @@ class ISRCImputer(Imputing):
         if time is not None and not is_narrow(encoder):
             raise ValueError(f"time is for tables of up to {MOST_COLUMNS} columns, and X has more")
         self._timing = None
-        if varies(features) and (suits_cells(encoder, rows) or time is not None):
+        by_cell = suits_cells(encoder, rows) and not rows.schema.is_assay
+        if varies(features) and (by_cell or time is not None):
             self._fit_table(
                 rows, time, Validation(None, groups, like, progress), not isinstance(X, Typed)
             )

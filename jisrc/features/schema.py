@@ -32,6 +32,8 @@ KINDS: tuple[type[Kind], ...] = (
 BY_NAME = {kind.name: kind for kind in KINDS}
 # So many shuffled counts in one table are rankings, and not identifiers.
 FEWEST_RANKINGS = 3
+# An assay has at least so many columns. It is a rule of thumb.
+FEWEST_IN_ASSAY = 48
 
 # A kind's name, or the levels of an ordered category, for some of the columns' positions.
 Overrides = Mapping[int, str | Sequence[Any]]
@@ -134,6 +136,16 @@ class Schema:
     def has_levels(self) -> np.ndarray:
         """Whether each column is a category, a boolean or a tick box."""
         return np.array([kind.has_levels for kind in self.distinct])[self.of_column]
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether nine tenths of the usable columns are continuous."""
+        return bool(self.where(Continuous).sum() >= 0.9 * self.usable.sum())
+
+    @property
+    def is_assay(self) -> bool:
+        """Whether they are also many, so that their covariance tells more than any ramps do."""
+        return self.is_measured and bool(self.usable.sum() >= FEWEST_IN_ASSAY)
 
     def groups(self) -> Iterator[tuple[Kind, np.ndarray]]:
         """Each distinct kind, with the positions of its columns."""

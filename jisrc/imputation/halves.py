@@ -14,6 +14,7 @@ from jisrc.core.arrays import Array
 from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder
 from jisrc.features.kinds.categories import Ordered
+from jisrc.imputation.cells.filler import filler_of
 from jisrc.imputation.distributions import Classes, Errors, Forecast, Levels, Numbers
 from jisrc.imputation.filling import ROUGH, by_gaussian
 from jisrc.imputation.model import Imputer
@@ -133,7 +134,12 @@ class DenseFiller:
     def draws(
         self, values: np.ndarray, groups: np.ndarray, count: int, generator: np.random.Generator
     ) -> np.ndarray:
-        """Each has an imputer on half of the rows, whose fit varies as much as a bootstrap's."""
+        """Each has an imputer on half of the rows, whose fit varies as much as a bootstrap's.
+
+        An assay is filled best as dense rows, but is narrow enough for the draws of a table.
+        """
+        if cells := filler_of(self.encoder, self._training.keep(self._training.mask)):
+            return cells.draws(values, groups, count, generator)
         encoder, tables = self.encoder, np.repeat(values[None], count, axis=0)
         holed = np.flatnonzero((np.isnan(values) & encoder.used).any(axis=1))
         samples, n_rows = encoder.encode(values[holed]), len(self.imputer.scaled)

@@ -11,9 +11,7 @@ from jisrc.core.compilation import small_lapack
 from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder
 from jisrc.features.preprocessing import Preprocessed
-from jisrc.features.schema import Typed
-from jisrc.imputation.cells.filler import CellFiller, suits_cells
-from jisrc.imputation.cells.model import CellModel
+from jisrc.imputation.cells.filler import CellFiller, filler_of
 from jisrc.imputation.filling import default_config
 from jisrc.imputation.model import Imputer, ImputerConfig
 from jisrc.imputation.training import prepare_rows
@@ -160,12 +158,9 @@ class ColumnPredictor(Preprocessed):
     def cell_filler(self, encoder: Encoder) -> CellFiller | None:
         """What fills a table's holes, given the `encoder` of its features. Dense rows have none."""
         if "_filler" not in vars(self):
-            values = encoder.decode(Observed(self.rows, self.mask))
-            table = isinstance(self.embedding, Ramps) and suits_cells(
-                encoder, Typed(encoder.schema, values)
-            )
-            cells = table and CellModel.of(encoder, values, np.arange(len(values)), values, 0)
-            vars(self)["_filler"] = CellFiller(cells, None) if cells else None
+            table = isinstance(self.embedding, Ramps) and not encoder.schema.is_assay
+            rows = Observed(self.rows * self.mask, self.mask)
+            vars(self)["_filler"] = filler_of(encoder, rows) if table else None
         return vars(self)["_filler"]
 
     def estimate(self, samples: Observed, limits: Limits) -> tuple[np.ndarray, np.ndarray]:

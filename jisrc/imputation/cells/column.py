@@ -26,8 +26,8 @@ BATCH_ROWS = (128, LONG), (256, np.inf)
 N_STEPS, N_STEPS_IF_LONG = 20, 50
 # The kernels are learned on the commonest classes.
 MOST_TARGETS = 8
-# The Gaussians' parts in a blend are drawn to the first number, as by so many rows.
-USUAL_PART, BLEND_ROWS = 0.1, 30
+# The Gaussians' whole part in a blend is drawn to the first number, as by so many rows.
+USUAL_PART, BLEND_ROWS = 0.4, 30
 # Rows are predicted in blocks of so many.
 BLOCK_ROWS = 2048
 
@@ -158,5 +158,7 @@ def _fit_parts(errors: np.ndarray, doubt: np.ndarray) -> np.ndarray:
     errors = errors / np.sqrt(least + doubt + 1e-12)[:, None]
     count, prior = errors.shape[1] - 1, np.sqrt(BLEND_ROWS * np.mean(errors**2, axis=0).min())
     system = np.vstack([errors[:, :1] - errors[:, 1:], prior * np.eye(count)])
-    parts = optimize.nnls(system, np.r_[errors[:, 0], np.full(count, prior * USUAL_PART)])[0]
+    parts = optimize.nnls(system, np.r_[errors[:, 0], np.full(count, prior * USUAL_PART / count)])[
+        0
+    ]
     return parts / max(parts.sum(), 1)

@@ -8,7 +8,9 @@ import numpy as np
 from scipy.special import ndtr
 
 from jisrc.core.batching import map_on_host
+from jisrc.core.observed import Observed
 from jisrc.features.encoding import Encoder, shares_one_unit
+from jisrc.features.scaling import varies
 from jisrc.features.schema import Typed
 from jisrc.imputation.cells.model import MOST_HELD_OUT, CellModel, validate
 from jisrc.imputation.cells.target import Estimates, Head, fit_head
@@ -205,6 +207,14 @@ class CellFiller:
         others &= ~steady if (others & ~steady).any() else True
         known = np.sum(~np.isnan(usable[:, others]), axis=1) / max(others.sum(), 1)
         return Track(cells.fit_of(column).head.target.scores(usable[:, column]), opinions, known)
+
+
+def filler_of(encoder: Encoder, features: Observed) -> CellFiller | None:
+    """For another model's training rows, if they suit one."""
+    values = encoder.decode(features)
+    if not suits_cells(encoder, Typed(encoder.schema, values)) or not varies(features):
+        return None
+    return CellFiller(CellModel.of(encoder, values, np.arange(len(values)), values, 0), None)
 
 
 def stretches(values: np.ndarray, timeline: Timeline) -> np.ndarray:

@@ -55,7 +55,7 @@ class Plain(NamedTuple):
 def fit_plain(rows: Observed, warp: Warp, columns: np.ndarray, seed: int) -> Plain:
     """By EM. Features that share one of the `columns` are a category's indicators.
 
-    Each variance is raised in proportion to the error that the other features leave in it, so that
+    Each variance is raised the more, the more error the other features leave in it, so that
     chance correlations shrink while a tie that always holds does not.
     """
     width, gaussian = len(columns), Conditional.of(np.eye(len(columns)), columns)
@@ -64,7 +64,7 @@ def fit_plain(rows: Observed, warp: Warp, columns: np.ndarray, seed: int) -> Pla
     scores = plain.standard(rows)
     holes, seen = ~np.asarray(scores.mask), np.asarray(scores.mask, np.float32)
     pairs = max(float(np.mean(seen.T @ seen)), 1)
-    shrinkage, left = min(2, 3 / pairs + 2 * (width / pairs) ** 2), np.ones(width)
+    shrinkage, left = min(1, 0.75 / pairs + (width / pairs) ** 2 / 2), np.ones(width)
     # A category's indicators add up to 1, and a rare one is known from few rows.
     nugget = np.where(np.bincount(columns)[columns] > 1, min(width / pairs, 1), 1e-6)
     drawn = np.tile(holes, (-(-FEWEST_DRAWS // len(holes)), 1))
@@ -73,7 +73,7 @@ def fit_plain(rows: Observed, warp: Warp, columns: np.ndarray, seed: int) -> Pla
         means = plain.expect(scores)[0]
         errors = plain.gaussian.errors(drawn, np.random.default_rng(seed)).astype(float)
         covariance = np.atleast_2d(np.cov(means.T, bias=True)) + errors.T @ errors / len(errors)
-        covariance += np.diag(nugget + shrinkage * left)
+        covariance += np.diag(nugget + shrinkage * left**0.75)
         left = np.minimum(1 / np.diag(np.linalg.inv(covariance)), 1)
         gaussian = Conditional.of(covariance, columns, n_steps=n_steps)
         plain = Plain(preprocessor, means.mean(axis=0), gaussian)
