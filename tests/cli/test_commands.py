@@ -88,6 +88,7 @@ def test_a_model_from_the_library_serves_the_command():
     assert np.mean(table["label"] == TABLE.answers) > 0.9
 
 
+@pytest.mark.slow
 def test_sweep_shows_accuracy_falling_with_the_observed_share(folder):
     assert "may be missing" in run("sweep train.csv --label kind --out sweep --repeats 1").stderr
     accuracy = pd.read_csv("sweep/sweep.csv").pivot_table("accuracy", "p", "method")["ISRC"]

@@ -15,6 +15,7 @@ def run(*arguments):
 @pytest.mark.parametrize(
     ("arguments", "name", "least"), [([], "digits", 70), (["faces"], "faces", 88)]
 )
+@pytest.mark.slow
 def test_a_demo_classifies_and_draws(tmp_path, arguments, name, least):
     result = run(*arguments, "--out", tmp_path / "new")
     assert result.exit_code == 0, result.output

@@ -97,6 +97,7 @@ def corrupted():
     [ISRCClassifier(loss="absolute"), ISRCClassifier(loss="huber"), ISRCClassifierCV(n_steps=2)],
     ids=["absolute", "huber", "chosen for each row"],
 )
+@pytest.mark.slow
 def test_a_robust_loss_survives_and_finds_gross_errors(corrupted, model):
     table, samples, wrong = corrupted
     assert unfenced(model.fit(*table[:2])).score(samples, table.answers) > 0.9
@@ -111,6 +112,7 @@ def test_the_squared_loss_survives_them_only_because_they_are_far(corrupted):
     assert unfenced(model).score(samples, table.answers) < 0.7
 
 
+@pytest.mark.slow
 def test_learning_finds_the_few_features_that_matter_and_calibrates():
     results = []
     for generator in map(np.random.default_rng, range(3)):

@@ -54,6 +54,7 @@ def test_check_estimator(estimator):
     check_estimator(estimator, on_skip=None)
 
 
+@pytest.mark.slow
 def test_a_pipeline_is_searched_in_two_processes_after_a_fit_in_this_one():
     table = make_table(count=60)
     columns, names = [f"sensor {index}" for index in range(20)], np.array(["ant", "bee", "cat"])

@@ -103,6 +103,7 @@ def test_n_iter_counts_the_passes_that_fill_holes(monkeypatch, hidden, passes):
     assert fit(np.where(hidden, np.nan, TABLE.rows)).n_iter_ == 1 + len(calls) == 1 + passes
 
 
+@pytest.mark.slow
 def test_n_iter_counts_the_steps_of_a_search(monkeypatch):
     tuned = ISRCClassifierCV(n_steps=3, cv=3).fit(*TABLE[:2])
     assert tuned.n_iter_ == np.count_nonzero(np.diff(tuned.histories_[0]["tau"])) == 3

@@ -148,6 +148,7 @@ def test_neither_the_gap_nor_the_papers_early_stop_has_a_derivative(x64):
     assert np.isnan(jacobian).all()
 
 
+@pytest.mark.slow
 def test_a_float32_gradient_of_a_function_of_the_codes_is_that_of_float64():
     rows = load_wine().data
     rows = (rows - rows.mean(axis=0)) / rows.std(axis=0)

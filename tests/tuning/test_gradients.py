@@ -33,6 +33,7 @@ def summary(solution):
 
 
 @pytest.mark.parametrize("shape", [(60, 20), TALL])
+@pytest.mark.slow
 def test_implicit_gradients(shape, x64):
     atoms, samples, mask = make_problem(shape)
 
@@ -42,6 +43,7 @@ def test_implicit_gradients(shape, x64):
     assert_matches_differences(function, atoms, samples, 50.0)
 
 
+@pytest.mark.slow
 def test_forward_mode_under_vmap_in_float32():
     atoms, samples, mask = make_problem()
 

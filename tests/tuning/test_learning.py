@@ -21,6 +21,7 @@ def noisy_classes(noise=0.9):
     [(jisrc.PaperADMM(), 20, np.geomspace(1, 300, 7)), (None, 2, np.geomspace(0.03, 3, 7))],
     ids=["paper", "ADMM"],
 )
+@pytest.mark.slow
 def test_a_learned_schedule_beats_constant_ones_on_unseen_samples(solver, steps, rhos):
     def typical_excess(schedule):
         codes = tuning.unroll(*UNSEEN, 50.0, schedule=schedule, solver=solver).codes

@@ -10,6 +10,7 @@ LABELS = np.repeat(np.arange(4), 8)
 ROWS = GENERATOR.random((4, 50))[LABELS] + 0.55 * GENERATOR.normal(size=(32, 50))
 
 
+@pytest.mark.slow
 def test_a_sweep_is_tidy_compiles_once_and_agrees_with_classify(compilations):
     calls = []
     table = sweep(ROWS, LABELS, [0.3, 1.0], repeats=3, tau=20, progress=lambda *c: calls.append(c))

@@ -21,7 +21,9 @@ from jisrc.kernels.columns.ramps import LEVEL, Ramps, fit_ramps
 
 # The variances of the ramps' fills count so much, as the correction has removed a part of them.
 VARIANCE_LEFT = 0.5
-# A skewed column is warped if that gains so many nats for each value. Both are rules of thumb.
+# All numbers together have so many ramps. Every column's model pays for each.
+RAMPS_IN_ALL = 128
+# A skewed column is warped if that gains so many nats for each value. All are rules of thumb.
 LEAST_GAIN = 0.2
 
 
@@ -96,7 +98,7 @@ def fit_context(rows: Observed, columns: np.ndarray, generator: np.random.Genera
     warp, seed = fit_warp(rows, LEAST_GAIN), int(generator.integers(2**31))
     plains = tuple(fit_plain(some, own, columns, seed) for own in dict.fromkeys([warp, Warp()]))
     ramps, scores = (
-        fit_ramps(plains[0].standard(rows), columns, generator),
+        fit_ramps(plains[0].standard(rows), columns, generator, RAMPS_IN_ALL),
         plains[0].standard(some),
     )
     features = ramps.shaped(scores) * scores.mask[:, ramps.sources]

@@ -105,12 +105,14 @@ def _shaped(
     return moved
 
 
-def fit_ramps(rows: Observed, columns: np.ndarray, generator: np.random.Generator) -> Ramps:
+def fit_ramps(
+    rows: Observed, columns: np.ndarray, generator: np.random.Generator, in_all: int = RAMPS_IN_ALL
+) -> Ramps:
     """For training `rows` in unit ranges. Inputs that share one of the `columns` are indicators."""
     values, shared = np.asarray(rows.fill(np.nan)), np.bincount(columns)[columns] > 1
     seen = [own[own == own] for own in values.T]
     distinct = np.array([len(np.unique(own[:: len(own) // 4096 + 1])) for own in seen])
-    n_ramps = min(MOST_RAMPS, RAMPS_IN_ALL // max(int(np.sum(distinct > 2)), 1), len(values) // 8)
+    n_ramps = min(MOST_RAMPS, in_all // max(int(np.sum(distinct > 2)), 1), len(values) // 8)
     made: list[tuple[int, int, float, float]] = []
     for source, own in enumerate(seen):
         if not len(own) or not np.ptp(own):
