@@ -55,7 +55,7 @@ def test_a_tilt_of_even_odds_is_a_logistic_regression():
     truths = 1.0 * (generator.logistic(size=2000) < rest @ [1, -0.5])
     classes = Classes(np.arange(2.0), np.array([1, 0]), np.ones(2))
     tilt = fit_tilt(Levels(np.full((2000, 2), 0.5), classes), truths, rest)
-    peer = LogisticRegression(C=1, tol=1e-8).fit(inputs := rest[:, tilt.chosen], truths)
+    peer = LogisticRegression(tol=1e-8).fit(inputs := rest[:, tilt.chosen], truths)
     np.testing.assert_allclose(tilt.mean[0], [*peer.intercept_, *peer.coef_[0]], atol=0.005)
     design, chances = np.c_[np.ones(2000), inputs], peer.predict_proba(inputs).prod(axis=1)
     covariance = np.linalg.inv(design.T * chances @ design + np.eye(3))
