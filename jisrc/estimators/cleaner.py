@@ -43,6 +43,8 @@ class CellCleaner(OneToOneFeatureMixin, TransformerMixin, MaskedEstimator):
     Attributes
     ----------
     $schema
+    n_iter_ : int
+        How often the rows were fitted, each time without the suspects so far.
     $features_in
 
     References
@@ -85,8 +87,9 @@ class CellCleaner(OneToOneFeatureMixin, TransformerMixin, MaskedEstimator):
         self.model_: TableCleaner | DenseCleaner
         if suits_cells(encoder, rows) or rows.values.shape[1] < FEWEST_ROWS:
             self.model_ = fit_table_cleaner(encoder, rows.values, self._seed(), progress)
+            self.n_iter_ = len(self.model_.passes)
         else:
-            self.model_ = fit_dense_cleaner(encoder, rows, progress)
+            self.model_, self.n_iter_ = fit_dense_cleaner(encoder, rows, progress), 2
         return self
 
     @documented

@@ -150,7 +150,8 @@ class ISRCImputer(Imputing):
         -------
         $fitted
         """
-        rows, columns = self._read_training(X), _columns(X)
+        rows = self._read_training(X)
+        columns = _columns(X, len(rows.schema))
         time = None
         if self.time is not None:
             [time] = by_position("time", {self.time: None}, columns)
@@ -210,11 +211,11 @@ class ISRCImputer(Imputing):
         self.model_, self.recipe_, self.n_iter_ = model, None, N_STEPS
 
 
-def _columns(X: Any) -> pd.Index:
+def _columns(X: Any, count: int) -> pd.Index:
     """The names by which the parameters may call the columns."""
     if isinstance(X, Typed):
-        return pd.Index(X.schema.names or range(len(X.schema)))
-    return pd.RangeIndex(np.shape(X)[1]) if (frame := as_frame(X)) is None else frame.columns
+        return pd.Index(X.schema.names or range(count))
+    return pd.RangeIndex(count) if (frame := as_frame(X)) is None else frame.columns
 
 
 def _find_groups(X: Any, groups: Any, columns: pd.Index) -> tuple[int | None, Any]:
@@ -223,7 +224,7 @@ def _find_groups(X: Any, groups: Any, columns: pd.Index) -> tuple[int | None, An
     if isinstance(groups, str):
         [place] = by_position("groups", {name: None}, columns)
         frame = pd.DataFrame(X.values) if isinstance(X, Typed) else as_frame(X)
-        assert frame is not None
+        assert frame is not None  # An array has no names, and has been refused.
         return place, frame.iloc[:, place]
     if isinstance(name, str) and name in columns and not isinstance(X, Typed):
         found, own = _find_groups(X, name, columns)

@@ -35,7 +35,7 @@ ESTIMATORS = {
         max_iter
         encoder_ model_ recipe_ error_ scale_ n_iter_ timing=_timing group_column=_group_column
         holed=_holed""",
-    "CellCleaner": "threshold kinds missing_values random_state encoder_ cleaner=model_",
+    "CellCleaner": "threshold kinds missing_values random_state encoder_ cleaner=model_ n_iter_",
     "CUR": """n_components n_rows selection random_state
         components_ prior_ rows_ columns_ C_ U_ R_""",
     "DictionaryLearning": """n_components method alpha n_nonzero_coefs max_iter batch_size

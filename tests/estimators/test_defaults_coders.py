@@ -11,6 +11,7 @@ from experiments.benchmarks.defaults.cases import make_case, read_set
 from jisrc.estimators import DictionaryLearning
 from tests.recovery.planted import plant
 
+pytestmark = pytest.mark.slow
 JOBS = coders.JOBS | sketches.JOBS
 SCARCE, MIXED = "few rows, 10%", "few rows, 50%, mixed"
 

@@ -8,6 +8,7 @@ from experiments.benchmarks.defaults.cases import make_case, read_set
 from jisrc.estimators import NMF
 from tests.lowrank.planted import LARGE, plant, relative
 
+pytestmark = pytest.mark.slow
 JOBS = factors.JOBS | robust.JOBS
 # The first two repeat other jobs, the third is slow, and the last takes no zeros.
 SKIPPED = ("NMF, hals", "NMF, symmetric", "NMF, a component for each feature", "NMF, itakura-saito")
