@@ -49,7 +49,8 @@ def find_periods(layout: Layout, values: np.ndarray) -> np.ndarray:
         return np.zeros(0)
     power, length = found
     frequencies = np.linspace(0, 0.5, len(power))
-    coarse = ndimage.median_filter(power[::OVERSAMPLING], 31, mode="mirror")
+    # The median filter of SciPy 1.15.0 corrupts memory on one axis, and not on two.
+    coarse = ndimage.median_filter(power[None, ::OVERSAMPLING], (1, 31), mode="mirror")[0]
     floor = np.interp(frequencies, frequencies[::OVERSAMPLING], coarse) + 1e-9 * power.mean()
     heights = power / floor
     peaks = (ndimage.maximum_filter1d(power, 2 * OVERSAMPLING + 1) == power) & (
