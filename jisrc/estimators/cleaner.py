@@ -17,10 +17,13 @@ from jisrc.features.encoding import fit_encoder
 from jisrc.features.frames import Reading, filled_frame
 from jisrc.features.scaling import varies
 from jisrc.features.schema import Typed
-from jisrc.imputation.cells.filler import FEWEST_ROWS, suits_cells
+from jisrc.imputation.cells.filler import suits_cells
 from jisrc.imputation.cleaning.dense import DenseCleaner, fit_dense_cleaner
 from jisrc.imputation.cleaning.tables import TableCleaner, fit_table_cleaner
 from jisrc.validation.folds import Progress
+
+# The absolute loss cannot tell a wrong entry among fewer, however short the table is.
+FEWEST_DENSE_COLUMNS = 16
 
 
 @documented
@@ -85,7 +88,7 @@ class CellCleaner(OneToOneFeatureMixin, TransformerMixin, MaskedEstimator):
         if not encoder.used.any() or not varies(encoder.encode(rows.values)):
             raise ValueError("X has no column with two different values to learn from")
         self.model_: TableCleaner | DenseCleaner
-        if suits_cells(encoder, rows) or rows.values.shape[1] < FEWEST_ROWS:
+        if suits_cells(encoder, rows) or rows.values.shape[1] < FEWEST_DENSE_COLUMNS:
             self.model_ = fit_table_cleaner(encoder, rows.values, self._seed(), progress)
             self.n_iter_ = len(self.model_.passes)
         else:

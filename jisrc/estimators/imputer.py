@@ -30,7 +30,7 @@ from jisrc.imputation.cells.filler import (
     stretches,
     suits_cells,
 )
-from jisrc.imputation.cells.model import CellModel
+from jisrc.imputation.cells.model import FRACTIONS, CellModel
 from jisrc.imputation.search import tune_imputer
 from jisrc.imputation.series.model import Timeline
 from jisrc.imputation.training import prepare_rows
@@ -38,7 +38,6 @@ from jisrc.kernels.strata import Strata
 from jisrc.lasso.solve import DEFAULT_TOL
 from jisrc.validation.copies import merged_groups, originals
 from jisrc.validation.folds import Progress
-from jisrc.validation.masks import check_fractions
 
 SHARED_TIMES = "Many rows share a time. If they form several series, name those with groups."
 
@@ -108,7 +107,7 @@ class ISRCImputer(Imputing):
     True
     """
 
-    p: Any = parameter((0.2, 0.4, 0.6, 0.85), POSITIVE, "array-like")
+    p: Any = parameter(FRACTIONS, POSITIVE, "array-like")
     cv: Any = parameter(5, "cv_object")
     random_state: Any = parameter(0, "random_state")
     kinds: Any = parameter(None, dict, {"continuous"})
@@ -201,8 +200,7 @@ class ISRCImputer(Imputing):
             together = merged_groups(groups, together)
         examples = rows if like is None else like
         examples = examples if isinstance(examples, Typed) else self._reading(like).rows
-        fractions = check_fractions(self.p)
-        model = CellModel.of(self.encoder_, values, together, examples.values, seed, fractions)
+        model = CellModel.of(self.encoder_, values, together, examples.values, seed, self.p)
         filler = CellFiller(model, self._timing)
         holed = np.isnan(self.encoder_.usable(examples.values)).any(axis=0) & used
         filler.learn(np.flatnonzero(holed if holed.any() else used).tolist(), progress)

@@ -2,11 +2,12 @@
 
 import dataclasses
 import functools
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from jisrc.core.observed import Observed
+from jisrc.core.pickling import only_fields
 from jisrc.features.outliers import winsorise
 from jisrc.features.scaling import Scaling
 from jisrc.features.warping import Warp, fit_warp
@@ -43,8 +44,7 @@ class Preprocessed:
     preprocessor: Preprocessor
     scaled: np.ndarray
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    __getstate__ = only_fields
 
     @functools.cached_property
     def rows(self) -> np.ndarray:

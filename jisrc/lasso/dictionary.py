@@ -1,6 +1,5 @@
 """Atoms, with the work on them that all samples share."""
 
-import dataclasses
 import functools
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ from jisrc.core.arrays import Array, check_finite, check_shape, is_traced, real_
 from jisrc.core.compilation import compiled, eagerly, pytree
 from jisrc.core.containers import with_zeros
 from jisrc.core.observed import Observed, observe
+from jisrc.core.pickling import only_fields
 
 _compiled_once = functools.cache(compiled)
 
@@ -36,8 +36,7 @@ class Dictionary:
     def _kept(self) -> dict[Any, Any]:
         return {}
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    __getstate__ = only_fields
 
     def observe(self, samples: Any, mask: Any) -> Observed:
         """The observed entries of `samples`, which must have the atoms' features."""

@@ -14,6 +14,7 @@ import numpy as np
 
 from jisrc.core.batching import map_on_host
 from jisrc.core.observed import Observed
+from jisrc.core.pickling import only_fields
 from jisrc.features.encoding import Encoder
 from jisrc.features.kinds.categories import Ordered
 from jisrc.features.kinds.times import Timed
@@ -23,7 +24,7 @@ from jisrc.imputation.cells.target import Estimates, Head, Target, fit_head
 from jisrc.imputation.distributions import Errors, Levels, Numbers
 from jisrc.kernels.strata import Strata
 from jisrc.validation.folds import Progress
-from jisrc.validation.masks import Masks, rows_like
+from jisrc.validation.masks import Masks, check_fractions, rows_like
 
 # The constants of this module are rules of thumb.
 # A column is learned from at most so many rows, and gets its mean if it has under the second.
@@ -32,7 +33,8 @@ MOST_ROWS, FEWEST_ROWS = 16384, 8
 N_TRIALS, MOST_PATTERNS = 512, 2048
 # A head is fitted to at most so many held-out rows.
 MOST_HELD_OUT = 4096
-FRACTIONS = np.array([0.2, 0.4, 0.6, 0.85])
+# The fractions of a row that random holes leave, unless the user gives others.
+FRACTIONS = 0.2, 0.4, 0.6, 0.85
 
 
 class ColumnFit(NamedTuple):
@@ -78,7 +80,7 @@ class CellModel:
         groups: np.ndarray,
         examples: np.ndarray,
         seed: int,
-        fractions: np.ndarray = FRACTIONS,
+        fractions: Any = FRACTIONS,
     ) -> "CellModel":
         """With no column learned yet. Some column must vary.
 
@@ -86,16 +88,16 @@ class CellModel:
         leave the `fractions` of a row.
         """
         generator, used = np.random.default_rng(seed), encoder.used
+        masks = Masks(check_fractions(fractions))
         context = fit_context(encoder.encode(values), encoder.of_feature, generator)
         patterns = ~np.isnan(encoder.usable(examples))
         patterns = generator.permutation(patterns[(used & ~patterns).any(axis=1)])[:MOST_PATTERNS]
         if not len(patterns):
-            patterns = Masks(fractions).draw(MOST_PATTERNS, used, generator)
+            patterns = masks.draw(MOST_PATTERNS, used, generator)
         fits: list[ColumnFit | None] = [None] * len(used)
         return cls(encoder, encoder.usable(values), groups, context, patterns, seed, fits)
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+    __getstate__ = only_fields
 
     @functools.cached_property
     def rows(self) -> np.ndarray:
